@@ -38,6 +38,12 @@ def test_canaries_cover_each_project_language_variant_and_backend():
     assert chosen == [f"{folder}/{cost}{suffix}.o" for folder, suffix in folders.items() for cost in (2, 4)] + backends
 
 
+def test_a_canary_waits_for_no_slower_generator_than_its_own():
+    needed = {"aten.o": 260, "sleef.o": 4, "gloo.o": 1, "onnx.o": 172, "nnpack.o": 41}
+    assert canaries.waves(needed) == [["gloo.o"], ["sleef.o", "nnpack.o"], ["aten.o", "onnx.o"]]
+    assert canaries.waves({"aten.o": 260}) == [["aten.o"]]
+
+
 def test_only_what_ninja_will_build_is_to_do(tmp_path):
     edges = "".join(f"build {name}.o: make\n" for name in ("wanted", "done", "unused"))
     rule = "rule make\n  command = touch $out\n  description = Building C object $out\n"

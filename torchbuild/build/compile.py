@@ -110,9 +110,7 @@ class _Compiler:
         started = time.monotonic()
         objects = canaries.choose(each for each in compiles if not group_in(each.output))
         self.context.remark(f"First {len(objects)} canaries: files from each bundled project and of each kind")
-        # The others wait for code generators, which must not hold up these.
-        ready = [each for each in objects if len(ninja.to_do(file, self.env, [each])) == 1]
-        for wave in filter(None, (ready, objects)):
+        for wave in canaries.waves({each: len(ninja.to_do(file, self.env, [each])) for each in objects}):
             self._build(wave)
         finished = {each.waits_for for each in compiles if each.output in objects}
         header_check.check(self.context, (each for each in compiles if each.waits_for in finished), self.env)
