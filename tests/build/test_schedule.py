@@ -45,6 +45,20 @@ def test_the_longest_go_first_and_the_original_file_agrees_that_they_are_done(bu
     assert set(timing.slowest(ninja.logged_steps(build_dir))) <= {"batch.cpp", *SIZES}
 
 
+def test_optimising_onednn_costs_over_three_times_as_much_as_other_bundled_code(tmp_path):
+    """It is compiled early, so at their cost the forecast takes the whole machine for slow."""
+    sources = [tmp_path / "third_party" / project / "a.cpp" for project in ("ideep/mkl-dnn", "gloo")]
+    for source in sources:
+        source.parent.mkdir(parents=True)
+        source.write_text(" " * 30_000)
+    build = tmp_path / "build"
+    build.mkdir()
+    (build / "build.ninja").write_text("".join(f"build {path}.o: CXX_COMPILER__t {path}\n" for path in sources))
+    for is_optimised, ratio in ((False, 1), (True, 3.6)):
+        onednn, gloo = Schedule(build, is_optimised=is_optimised).compiles
+        assert onednn.seconds / gloo.seconds == pytest.approx(ratio, rel=0.1)
+
+
 def test_hungry_files_wait_for_each_other(build_dir):
     hungry = [event[0] for event in run_ninja(build_dir, Limits(5, 1)) if re.search("large|batch|kernel", event)]
     assert "".join(hungry) == "+-+-+-"
