@@ -9,11 +9,14 @@ import json
 import math
 import os
 import random
+import re
 import shlex
 import statistics
 import subprocess
 from functools import cache
 from pathlib import Path
+
+import timed_log
 
 from torchbuild import recipes
 from torchbuild.build.schedule import HEADERS, weight
@@ -22,6 +25,7 @@ from torchbuild.build.unity.tree import UnityBuild, written
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("workdir", type=Path)
 parser.add_argument("--times", type=Path, help="what `timed` wrote during the whole build")
+parser.add_argument("--plain-times", type=Path, help="what it wrote when that was built again with --no-shortcuts")
 parser.add_argument("--files", type=int, default=30, help="draws among the files that are in batches")
 parser.add_argument("--others", type=int, default=8, help="draws among the batches, and among the other files")
 arguments = parser.parse_args()
@@ -43,10 +47,11 @@ is_unoptimised = " -O0 " in commands[next(iter(batches))]
 
 @cache
 def compile_seconds(path, *, by_hand):
-    words = shlex.split((commands | members)[path])
-    words = words[: words.index("-o")]
+    command = re.split(" -[oc] ", (commands | members)[path])[0]
     if by_hand and is_unoptimised:
-        words = [word for word in words if word != "-O0"] + (["-O3"] if "-DCPU_CAPABILITY_DEFAULT" in words else [])
+        command = re.sub(r" (-Xcicc -O1|(-Xptxas )?-O0)\b", "", command)
+        command += " -O3" if path.suffix == ".cu" or "-DCPU_CAPABILITY_DEFAULT" in command else ""
+    words = shlex.split(command)
     child = subprocess.Popen([*words, "-c", path, "-o", os.devnull], cwd=build, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(child.pid, 0)
     seconds = usage.ru_utime + usage.ru_stime
@@ -62,17 +67,19 @@ def sampled(paths, draws, *, by_hand):
     return statistics.mean(totals), statistics.stdev(totals) / math.sqrt(draws)
 
 
-def as_built(paths):
+def as_built(paths, again=None):
     if not arguments.times:
         return sampled(paths, arguments.others, by_hand=False)
-    rows = [line.split() for line in arguments.times.read_text().splitlines()]
-    last = {(build / row[5]).resolve(): float(row[0]) + float(row[1]) for row in rows if row[4] == "0"}
+    last = timed_log.cpu_seconds(arguments.times, build) | (timed_log.cpu_seconds(again, build) if again else {})
     return sum(last[path.resolve()] for path in paths), 0
 
 
 batched, unbatched = as_built(batches), as_built(others)
 singly = sampled(members, arguments.files, by_hand=True)
-others_by_hand = sampled(others, arguments.others, by_hand=True) if is_unoptimised else unbatched
+if is_unoptimised:
+    others_by_hand = sampled(others, arguments.others, by_hand=True)
+else:
+    others_by_hand = as_built(others, again=arguments.plain_times)
 for label, (seconds, error) in {
     f"torchbuild: {len(batches)} batches": batched,
     f"torchbuild: {len(others)} other files": unbatched,

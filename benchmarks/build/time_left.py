@@ -10,6 +10,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import timed_log
+
 from torchbuild.build import ninja, timing
 from torchbuild.build.schedule import Schedule
 
@@ -31,8 +33,7 @@ compiles = {each.output: each for each in Schedule(build, is_optimised=is_optimi
 # The longest of each, since a repeated compile may have come from ccache.
 took = {step.output: step.seconds for step in sorted(ninja.logged_steps(build), key=lambda step: step.seconds)}
 if arguments.times:
-    rows = [line.split() for line in arguments.times.read_text().splitlines()]
-    by_source = {(build / row[5]).resolve(): float(row[0]) + float(row[1]) for row in rows if row[4] == "0"}
+    by_source = timed_log.cpu_seconds(arguments.times, build)
     sources = {output: build / re.split(r"\s", each.text)[3] for output, each in compiles.items()}
     took |= {output: by_source[path.resolve()] for output, path in sources.items() if path.resolve() in by_source}
 costs = {output: each.seconds for output, each in compiles.items() if output in took}

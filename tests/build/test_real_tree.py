@@ -66,6 +66,28 @@ def test_the_gate_stops_an_mpi_that_passes_preflight_and_that_pytorch_drops(in_d
     assert "this MPI needs the old C++ ABI" in run.finding("gate-mpi-dropped")["evidence"]
 
 
+def test_clang_leaves_unoptimised_only_the_functions_that_register(in_debian):
+    def unoptimised_in(name):
+        entries = json.loads(in_debian("cat gate-test/source/build/compile_commands.json").out)
+        (entry,) = (each for each in entries if each["file"].endswith(name))
+        run = in_debian(f"cd {entry['directory']}; {entry['command']} -S -emit-llvm -o -")
+        assert (run.status, "torch_cpu" in entry["command"]) == (0, True), run.err
+        groups = re.findall(r"^attributes (#\d+) = .* optnone ", run.out, re.MULTILINE)
+        functions = re.findall(r"^define .*?@(\w+)\(.* (#\d+) ", run.out, re.MULTILINE)
+        assert len(functions) > 10
+        return [function for function, group in functions if group in groups]
+
+    lean = BUILD.replace("quick", "lean --set CC=clang-19 --set CXX=clang++-19")
+    generate = "PATH=$HOME/gate-test/env/bin:$PATH ninja -C gate-test/source/build ATEN_CPU_FILES_GEN_TARGET"
+    run = in_debian(f"{lean}\n{generate}")
+    assert run.status == 0, run.err
+    (function,) = unoptimised_in("/RegisterZeroTensor.cpp")
+    assert "TORCH_LIBRARY_IMPL_init_aten_ZeroTensor" in function
+
+    assert in_debian(f"{lean} --no-shortcuts").status == 0
+    assert unoptimised_in("/RegisterZeroTensor.cpp") == []
+
+
 # The first file of a batch, the second, and the name that the second must not get from the first.
 LEAKS = [
     ("namespace n { namespace { int v; } }", "static int v; namespace n { int f() { return v; } }", "v"),

@@ -1,4 +1,4 @@
-"""Precompiled headers and the large heap, with the real gcc, CMake, ninja and ccache."""
+"""The compiler's shortcuts, with the real gcc, CMake, ninja and ccache."""
 
 import io
 import os
@@ -22,6 +22,7 @@ from torchbuild.build.workspace import Workspace
 from torchbuild.model import Request
 
 BOTH = ("precompiled-headers", "large-heap")
+REGISTRATION = ("unoptimised-registration",)
 PLAN = plan_for(SITE, Request(torch="2.6.0", cuda="none"))
 
 
@@ -87,13 +88,15 @@ def test_an_opening_never_changes_what_the_compiler_reads(tmp_path):
     assert with_several > 20
 
 
-def test_only_gcc_in_an_optimised_profile_takes_them():
+def test_each_compiler_takes_its_own_in_an_optimised_profile():
     def planned(family="gcc", **wishes):
         site = replace(SITE, compilers=(compiler(family, "13.2.0" if family == "gcc" else "19.1.0"),))
         return plan_for(site, Request(torch="2.6.0", cuda="none", **wishes)).shortcuts
 
     assert planned() == planned(profile="lean") == BOTH
-    assert planned(no_shortcuts=True) == planned(profile="quick") == planned("clang") == ()
+    assert planned("clang") == planned("clang", profile="lean") == REGISTRATION
+    for family in ("gcc", "clang"):
+        assert planned(family, no_shortcuts=True) == planned(family, profile="quick") == ()
 
 
 PROJECT = """
@@ -103,6 +106,8 @@ add_custom_command(OUTPUT made.h COMMAND cp ${CMAKE_SOURCE_DIR}/made.in made.h)
 add_library(torch_cpu SHARED made.h 0.cpp 1.cpp 2.cpp 3.cpp 4.cpp)
 target_include_directories(torch_cpu PRIVATE . ${CMAKE_BINARY_DIR})
 target_compile_options(torch_cpu PRIVATE -O2 -Winvalid-pch)
+file(GLOB registering ATen/*.cpp)
+target_sources(torch_cpu PRIVATE ${registering})
 """
 # With -H, gcc marks a precompiled header that it has taken with "!".
 LOGGING_GCC = """
@@ -118,7 +123,7 @@ def compile_in(request, tmp_path, monkeypatch):
     cxx = script(tmp_path / "c++", LOGGING_GCC)
     cache = {"CMAKE_CXX_COMPILER_LAUNCHER": shutil.which("ccache")} if request.param == "ccache" else {}
 
-    def compile_in(name, gigabytes=2.5, **changes):
+    def compile_in(name, gigabytes=2.5, files=(), **changes):
         site = replace(SITE, resources=replace(SITE.resources, memory_bytes=int(gigabytes * 2**30)))
         work = Workspace(tmp_path / name)
         plan = replace(PLAN, mpi=None, cmake=cache, jobs=1, origins={"MAX_JOBS": "requested"}, **changes)
@@ -129,9 +134,12 @@ def compile_in(request, tmp_path, monkeypatch):
                 write(work.tree / "made.in", "#pragma once\n#include <array>\ninline int shared() { return 1; }")
                 for number in range(5):
                     write(work.tree / f"{number}.cpp", f"#include <made.h>\nint f{number}() {{ return shared(); }}")
+            for path, text in files:
+                write(work.tree / path, text)
             context = Context(work, Options(work.root), Outcome(plan, site), Progress(), io.StringIO())
-            shortcuts.provide_launcher(context)
+            shortcuts.prepare(context)
             write(work.hooks, hooks.script(plan))
+            hooks.report_file(work.build_dir).unlink(missing_ok=True)
             defines = [f"-D{key}={value}" for key, value in (cache | {"CMAKE_TOOLCHAIN_FILE": work.hooks}).items()]
             subprocess.run(["cmake", "-GNinja", "-S", work.tree, "-B", work.build_dir, *defines], env=env, check=True)
             compile_tree(context, env)
@@ -173,3 +181,20 @@ def test_turning_them_on_keeps_a_folders_objects(compile_in):
     before = compile_in("work", shortcuts=())
     log = (before.work.build_dir / ".ninja_log").read_text()
     assert (compile_in("work").work.build_dir / ".ninja_log").read_text().count(".cpp.o") == log.count(".cpp.o") == 5
+
+
+@pytest.mark.parametrize(
+    ("macro", "expected"),
+    [
+        ("#define TORCH_LIBRARY(ns, m)  \\\n  static void ns(int); \\\n  void ns(int m)", REGISTRATION),
+        ("#define TORCH_LIBRARY(ns, m) struct ns { void run(int); }; void ns::run(int m)", ()),
+    ],
+)
+def test_registration_is_recorded_only_where_it_was_done_and_redoes_only_its_files(compile_in, macro, expected):
+    files = {"torch/library.h": macro, "ATen/RegisterCPU.cpp": "#include <torch/library.h>\nTORCH_LIBRARY(aten, m) {}"}
+    compile_in("work", files=files.items(), shortcuts=())
+    context = compile_in("work", shortcuts=REGISTRATION)
+    assert context.outcome.shortcuts == expected
+    log = (context.work.build_dir / ".ninja_log").read_text()
+    assert (log.count("RegisterCPU.cpp.o"), log.count("/0.cpp.o")) == (1 + len(expected), 1)
+    assert compile_in("work", shortcuts=()).outcome.shortcuts == ()

@@ -97,7 +97,7 @@ def _configure_afresh(context: Context, env: Mapping[str, str]) -> list[str]:
 
 def _prepare_hooks(context: Context) -> None:
     mpi_scope.list_users(context.work.tree)
-    shortcuts.provide_launcher(context)
+    shortcuts.prepare(context)
 
 
 def reconfigure(context: Context, env: Mapping[str, str]) -> list[str]:

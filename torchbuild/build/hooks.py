@@ -4,6 +4,7 @@ from pathlib import Path
 
 from torchbuild import data
 from torchbuild.model import Finding, Plan, error, note
+from torchbuild.plan.shortcuts import UNOPTIMISED_REGISTRATION
 
 
 def script(plan: Plan) -> str:
@@ -15,14 +16,20 @@ def report_file(build_dir: Path) -> Path:
     return build_dir / "torchbuild/hooks.txt"
 
 
-def check(plan: Plan, build_dir: Path) -> list[Finding]:
+def reported(build_dir: Path) -> dict[str, int]:
+    """On how many files or targets each hook that ran has acted."""
     file = report_file(build_dir)
-    counts = dict(map(str.split, file.read_text().splitlines())) if file.exists() else {}
+    lines = file.read_text().splitlines() if file.exists() else []
+    return {name: int(count) for name, count in map(str.split, lines)}
+
+
+def check(plan: Plan, build_dir: Path) -> list[Finding]:
+    counts = reported(build_dir)
     if skipped := [name for name in _names(plan) if name not in counts]:
         cause = f"PyTorch's CMake did not run torchbuild's hooks ({', '.join(skipped)})."
         fix = "remove whatever replaces CMAKE_TOOLCHAIN_FILE or cancels deferred calls, in --set or in the source"
         return [error("gate-hook-skipped", cause, fix)]
-    if counts.get("mpi_scope") == "0":
+    if counts.get("mpi_scope") == 0:
         cause = "This tree links MPI in a way that torchbuild does not know, so a change of MPI may recompile it all."
         return [note("gate-mpi-unscoped", cause)]
     return []
@@ -30,5 +37,10 @@ def check(plan: Plan, build_dir: Path) -> list[Finding]:
 
 def _names(plan: Plan) -> list[str]:
     # The order matters: unity groups are made of files with equal flags, and the others change flags.
-    wanted = {"kernel_paths": True, "mpi_scope": plan.mpi is not None, "unity": plan.batched}
+    wanted = {
+        "kernel_paths": True,
+        "mpi_scope": plan.mpi is not None,
+        "registration": UNOPTIMISED_REGISTRATION in plan.shortcuts,
+        "unity": plan.batched,
+    }
     return [name for name, is_wanted in wanted.items() if is_wanted]

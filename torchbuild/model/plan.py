@@ -70,7 +70,7 @@ class Plan:
     """The widest variant of the CPU kernels: "all", "avx2" or "none"."""
     stock_torch: StockTorch | None = None
     shortcuts: tuple[str, ...] = ()
-    """Ways to compile faster that leave the program as it is: "precompiled-headers", "large-heap"."""
+    """Ways to compile the same program faster: "precompiled-headers", "large-heap", "unoptimised-registration"."""
 
     @property
     def is_addon(self) -> bool:

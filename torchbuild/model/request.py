@@ -39,4 +39,4 @@ class Request:
         None, "which AVX variants of the CPU kernels to compile", choices=["all", "avx2", "none", "site"]
     )
     with_mpi4py: bool = _what(False, "also build mpi4py, against the same MPI")
-    no_shortcuts: bool = _how(False, "run gcc as PyTorch's own build does: no precompiled headers, no large heap")
+    no_shortcuts: bool = _how(False, "run the compiler just as PyTorch's own build does, which is slower")

@@ -7,6 +7,7 @@ from torchbuild.model import warning
 from torchbuild.model.plan import Origin
 from torchbuild.model.values import gigabytes, is_on
 from torchbuild.plan.draft import Draft
+from torchbuild.plan.shortcuts import PRECOMPILED_HEADERS
 from torchbuild.recipes.profiles import profiles
 
 _GB = 2**30
@@ -55,5 +56,6 @@ def estimate(draft: Draft, jobs: int, *, is_unity_build: bool, shortcuts: tuple[
     share = profile.batched_share if is_unity_build else 1
     cpu_hours = share * profile.cpu_hours + gpus * profile.cuda_cpu_hours
     busy_cores = max(1, min(jobs, draft.site.resources.cores))
-    disk_gb = profile.disk_gb + gpus * profile.cuda_disk_gb + (_PRECOMPILED_HEADERS_GB if shortcuts else 0)
+    headers_gb = _PRECOMPILED_HEADERS_GB if PRECOMPILED_HEADERS in shortcuts else 0
+    disk_gb = profile.disk_gb + gpus * profile.cuda_disk_gb + headers_gb
     return int(_SERIAL_SECONDS + cpu_hours * 3600 / busy_cores), int(disk_gb * _GB)

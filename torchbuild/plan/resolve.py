@@ -56,7 +56,7 @@ def resolve(site: Site, source: Source, request: Request) -> Plan:
     support.note_what_is_untried(draft, chosen_mpi, toolkit)
     job_count = jobs.choose(draft)
     is_unity_build = shortcuts.is_unity_build(draft)
-    ways_to_save = shortcuts.that_change_nothing(draft, chosen_compiler)
+    ways_to_save = shortcuts.for_compiler(draft, chosen_compiler)
     seconds, disk_bytes = jobs.estimate(draft, job_count, is_unity_build=is_unity_build, shortcuts=ways_to_save)
     return draft.finish(
         source=source,

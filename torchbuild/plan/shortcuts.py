@@ -1,4 +1,4 @@
-"""Ways to compile less: shortcuts for gcc, a unity build, and only the CPU kernels' variants that will be used."""
+"""Ways to compile less: the compiler's shortcuts, a unity build, and only the CPU kernels' variants that are used."""
 
 import archspec.cpu
 
@@ -10,12 +10,13 @@ from torchbuild.recipes.profiles import profiles
 _LEFT_OUT = {"all": (), "avx2": ("AVX512",), "none": ("AVX2", "AVX512")}
 VECTOR_CHOICES = (*_LEFT_OUT, "site")
 PRECOMPILED_HEADERS, LARGE_HEAP = "precompiled-headers", "large-heap"
+UNOPTIMISED_REGISTRATION = "unoptimised-registration"
+_OF_FAMILY = {"gcc": (PRECOMPILED_HEADERS, LARGE_HEAP), "clang": (UNOPTIMISED_REGISTRATION,)}
 
 
-def that_change_nothing(draft: Draft, compiler: Compiler | None) -> tuple[str, ...]:
-    is_gcc = compiler is not None and compiler.family == "gcc"
+def for_compiler(draft: Draft, compiler: Compiler | None) -> tuple[str, ...]:
     is_wanted = not draft.request.no_shortcuts and not profiles()[draft.request.profile].batched
-    return (PRECOMPILED_HEADERS, LARGE_HEAP) if is_gcc and is_wanted else ()
+    return _OF_FAMILY.get(compiler.family, ()) if compiler and is_wanted else ()
 
 
 def is_unity_build(draft: Draft) -> bool:

@@ -1,4 +1,4 @@
-"""Ways to make gcc faster that leave its objects as they are: the Python half of cmake/launcher.sh."""
+"""Ways to make the compiler faster. gcc's leave its objects as they are, and come in through cmake/launcher.sh."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -7,23 +7,26 @@ from os.path import relpath
 from pathlib import Path
 
 from torchbuild import data
-from torchbuild.build import includes
+from torchbuild.build import hooks, includes
 from torchbuild.build.context import Context
 from torchbuild.build.schedule import Compile
-from torchbuild.build.shortcuts import openings
+from torchbuild.build.shortcuts import openings, registration
 from torchbuild.model import Plan
 from torchbuild.owned import write_if_changed
 from torchbuild.plan.jobs import gb_per_job
-from torchbuild.plan.shortcuts import LARGE_HEAP, PRECOMPILED_HEADERS
+from torchbuild.plan.shortcuts import LARGE_HEAP, PRECOMPILED_HEADERS, UNOPTIMISED_REGISTRATION
 
 _LAUNCHER = "torchbuild/launcher"
 
 
-def provide_launcher(context: Context) -> None:
-    """Before configuring. Without ccache it is part of every command, so it would outdate a folder's objects."""
+def prepare(context: Context) -> None:
+    """Write what the hooks look for, before configuring."""
     build_dir, plan = context.work.build_dir, context.plan
+    if UNOPTIMISED_REGISTRATION in plan.shortcuts:
+        registration.write_header(context.work)
+    # Without ccache the launcher is part of every command, so it would outdate a folder's objects.
     has_objects = (build_dir / ".ninja_log").exists()
-    if plan.shortcuts and (_launcher_of(plan) or not has_objects):
+    if _needs_launcher(plan) and (_launcher_of(plan) or not has_objects):
         launcher = build_dir / _LAUNCHER
         launcher.parent.mkdir(parents=True, exist_ok=True)
         write_if_changed(launcher, (data.CMAKE / "launcher.sh").read_text())
@@ -40,8 +43,8 @@ def used_for(
     # The objects of an earlier run count too.
     was_used = {name: folder.with_name(f"{name}.used") for name in (PRECOMPILED_HEADERS, LARGE_HEAP)}
     ledger.remove(folder)
-    is_started = launcher.exists() and _launcher_of(plan) in ("", "ccache")
-    if plan.shortcuts and context.options.nodes == 1 and is_started and (steps := cxx_among(compiles, build_dir)):
+    is_started = _needs_launcher(plan) and launcher.exists() and _launcher_of(plan) in ("", "ccache")
+    if context.options.nodes == 1 and is_started and (steps := cxx_among(compiles, build_dir)):
         env = {**env, "CCACHE_PREFIX": f"{launcher} {env.get('CCACHE_PREFIX', '')}".strip()}
         if users := list_precompiled_headers(steps, build_dir, folder):
             context.remark(f"{users} files begin with headers that are precompiled")
@@ -51,6 +54,8 @@ def used_for(
             list_for_large_heap(steps, build_dir, folder)
             was_used[LARGE_HEAP].touch()
     context.outcome.shortcuts = tuple(name for name, mark in was_used.items() if mark.exists())
+    if hooks.reported(build_dir).get("registration"):
+        context.outcome.shortcuts += (UNOPTIMISED_REGISTRATION,)
     try:
         yield env
     finally:
@@ -85,6 +90,10 @@ def _list(sources: Iterable[Path], build_dir: Path, file: Path) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     # ccache makes paths relative.
     file.write_text("".join(f"{path}\n{relpath(path, build_dir)}\n" for path in sources))
+
+
+def _needs_launcher(plan: Plan) -> bool:
+    return PRECOMPILED_HEADERS in plan.shortcuts
 
 
 def _launcher_of(plan: Plan) -> str:

@@ -1,0 +1,21 @@
+# Puts the header that torchbuild wrote ahead of torch/library.h, for the generated files that register operators.
+# VariableType registers too, but gains nothing.
+function(torchbuild_mark_registration)
+  set(overlay "${CMAKE_BINARY_DIR}/torchbuild/registration")
+  set(count 0)
+  foreach(target IN ITEMS torch_cpu torch_cuda)
+    if(NOT TARGET ${target} OR NOT EXISTS "${overlay}/torch/library.h")
+      continue()
+    endif()
+    get_target_property(sources ${target} SOURCES)
+    list(FILTER sources INCLUDE REGEX "/(ATen/Register[A-Z][A-Za-z_0-9]*|generated/(Trace|ADInplaceOrView)Type_[0-9]+)\\.cpp$")
+    if(sources)
+      set_property(SOURCE ${sources} TARGET_DIRECTORY ${target} APPEND PROPERTY INCLUDE_DIRECTORIES "${overlay}")
+    endif()
+    list(LENGTH sources added)
+    math(EXPR count "${count} + ${added}")
+  endforeach()
+  torchbuild_report(registration ${count})
+endfunction()
+
+cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL torchbuild_mark_registration)
