@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from torchbuild.build import ninja, timing
+from torchbuild.build import hooks, ninja, timing
 from torchbuild.build.schedule import Limits, Schedule
 
 SIZES = {"small.cpp": 10, "kernel.cu": 10, "large.cpp": 900_000, "medium.cpp": 50_000, "member.cpp": 500_000}
@@ -57,6 +57,20 @@ def test_optimising_onednn_costs_over_three_times_as_much_as_other_bundled_code(
     for is_optimised, ratio in ((False, 1), (True, 3.6)):
         onednn, gloo = Schedule(build, is_optimised=is_optimised).compiles
         assert onednn.seconds / gloo.seconds == pytest.approx(ratio, rel=0.1)
+
+
+def test_with_clangs_shortcut_the_kernels_outlast_the_files_that_register(tmp_path):
+    """Those are compiled first, so at gcc's cost the forecast takes the whole machine for fast."""
+    sizes = {"build/aten/src/ATen/RegisterCPU.cpp": 1_900_000, "aten/src/ATen/native/cpu/Kernels.cpp": 300_000}
+    for name, size in sizes.items():
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text(" " * size)
+    build = tmp_path / "build"
+    (build / "build.ninja").write_text("".join(f"build {name}.o: CXX_COMPILER__t ../{name}\n" for name in sizes))
+    (build / "torchbuild").mkdir()
+    for marked_files, longest in ((0, "RegisterCPU.cpp"), (31, "Kernels.cpp")):
+        hooks.report_file(build).write_text(f"registration {marked_files}\n")
+        assert max(Schedule(build).compiles, key=lambda each: each.seconds).source.endswith(longest)
 
 
 def test_hungry_files_wait_for_each_other(build_dir):

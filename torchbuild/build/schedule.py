@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from torchbuild.build import hooks
 from torchbuild.owned import write_if_changed
 from torchbuild.recipes.costs import kind_of
 
@@ -62,8 +63,9 @@ class Schedule:
     def __init__(self, build_dir: Path, *, is_optimised: bool = True) -> None:
         self._build_dir = build_dir
         self._blocks = re.split(r"^(?=build )", (build_dir / "build.ninja").read_text(), flags=re.MULTILINE)
+        has_clangs_shortcut = bool(hooks.reported(build_dir).get("registration"))
         self._compiles = {
-            position: _estimated(match, build_dir, is_optimised)
+            position: _estimated(match, build_dir, is_optimised, has_clangs_shortcut)
             for position, block in enumerate(self._blocks)
             if (match := _COMPILE.match(block))
         }
@@ -103,13 +105,15 @@ class Schedule:
         return path
 
 
-def _estimated(edge: re.Match[str], build_dir: Path, is_optimised: bool) -> Compile:
+def _estimated(edge: re.Match[str], build_dir: Path, is_optimised: bool, has_clangs_shortcut: bool) -> Compile:
     sizes = _sizes(build_dir / edge[3])
     # Within the tree, since the folders above it could be called anything.
     kinds = {path: kind_of(f"/{os.path.relpath(path, build_dir.parent)}") for path in sizes}
     dearest = max(kinds.values(), key=lambda kind: kind.headers)
     seconds = dearest.headers + sum(kind.per_file + kind.per_kb * sizes[path] / 1000 for path, kind in kinds.items())
     factor = dearest.optimised if is_optimised else 1
+    if has_clangs_shortcut and dearest.optimised_by_clang:
+        factor = dearest.optimised_by_clang
     return Compile(edge.string, edge[1], edge[2], edge[3], HEADERS + _weight(sizes), seconds * factor)
 
 
