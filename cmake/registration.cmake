@@ -1,21 +1,28 @@
-# Puts the header that torchbuild wrote ahead of torch/library.h, for the generated files that register operators.
-# VariableType registers too, but gains nothing.
-function(torchbuild_mark_registration)
-  set(overlay "${CMAKE_BINARY_DIR}/torchbuild/registration")
+# Puts the headers that torchbuild wrote for a shortcut ahead of the tree's own, for the sources that match a pattern.
+function(torchbuild_overlay shortcut pattern)
+  set(overlay "${CMAKE_BINARY_DIR}/torchbuild/${shortcut}")
   set(count 0)
   foreach(target IN ITEMS torch_cpu torch_cuda)
-    if(NOT TARGET ${target} OR NOT EXISTS "${overlay}/torch/library.h")
+    if(NOT TARGET ${target} OR NOT EXISTS "${overlay}")
       continue()
     endif()
     get_target_property(sources ${target} SOURCES)
-    list(FILTER sources INCLUDE REGEX "/(ATen/Register[A-Z][A-Za-z_0-9]*|generated/(Trace|ADInplaceOrView)Type_[0-9]+)\\.cpp$")
+    list(FILTER sources INCLUDE REGEX "/(${pattern})\\.cpp$")
     if(sources)
       set_property(SOURCE ${sources} TARGET_DIRECTORY ${target} APPEND PROPERTY INCLUDE_DIRECTORIES "${overlay}")
     endif()
     list(LENGTH sources added)
     math(EXPR count "${count} + ${added}")
   endforeach()
-  torchbuild_report(registration ${count})
+  torchbuild_report(${shortcut} ${count})
 endfunction()
 
-cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL torchbuild_mark_registration)
+# Only the generated files that register many operators, so that --no-shortcuts keeps the other objects.
+function(torchbuild_lighten_registration)
+  set(generated "ATen/Register[A-Z][A-Za-z_0-9]*|generated/(Trace|ADInplaceOrView)Type_[0-9]+")
+  torchbuild_overlay(unoptimised-registration "${generated}")
+  torchbuild_overlay(plain-new "${generated}|generated/VariableType_[0-9]+")
+  torchbuild_report(registration 1)
+endfunction()
+
+cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL torchbuild_lighten_registration)

@@ -1,57 +1,27 @@
-"""What gcc's shortcuts save on a configured tree, and whether the objects stay the same.
+"""What precompiled headers and the large heap save on a configured tree, and whether the objects stay the same.
 
 A seeded sample of all its compiles is run with and without them, each drawn in proportion to its estimated cost.
-WORKDIR must have passed the gate, and its generated files must exist. Errors are one standard error.
+WORKDIR must have passed the gate with --no-shortcuts, and have its generated files. Errors are one standard error.
 """
 
 import argparse
 import os
-import random
-import shlex
 import statistics
-import subprocess
 import tempfile
-from itertools import accumulate
 from pathlib import Path
-from subprocess import DEVNULL
+
+from sampling import Tree, draws, standard_error
 
 from torchbuild import data
-from torchbuild.build import compile_commands, shortcuts
-from torchbuild.build.schedule import Schedule
+from torchbuild.build import shortcuts
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("workdir", type=Path)
 parser.add_argument("--files", type=int, default=30, help="how many compiles to draw")
 arguments = parser.parse_args()
-build = arguments.workdir.resolve() / "source/build"
-commands = compile_commands.read(build)
-steps = [step for step in Schedule(build).compiles if step.source in commands and Path(step.source).exists()]
-steps.sort(key=lambda step: step.source)
+tree = Tree(arguments.workdir)
+build, steps = tree.build, tree.steps
 estimate = sum(step.seconds for step in steps)
-
-
-def draws(count):
-    """At even distances along the summed costs, so that each part of the tree gets its share."""
-    ends, start = list(accumulate(step.seconds for step in steps)), random.Random(9).random()
-    for number in range(count):
-        point = (start + number) * estimate / count
-        yield next(step for step, end in zip(steps, ends, strict=True) if end >= point)
-
-
-def command(step, output):
-    return [shlex.split(commands[step.source])[0], *shlex.split(step.flags), "-o", output, "-c", step.source]
-
-
-def side_by_side(*argvs):
-    """The CPU seconds of each. They run at once, so that a change in the machine's pace meets both."""
-    ended = [os.wait4(each.pid, 0) for each in [subprocess.Popen(argv, cwd=build, stderr=DEVNULL) for argv in argvs]]
-    assert not any(status for _, status, _ in ended), argvs
-    return [usage.ru_utime + usage.ru_stime for _, _, usage in ended]
-
-
-def standard_error(values):
-    return statistics.stdev(values) / len(values) ** 0.5
-
 
 with tempfile.TemporaryDirectory() as scratch:
     folder, plain, quicker = Path(scratch, "shortcuts"), Path(scratch, "plain.o"), Path(scratch, "quicker.o")
@@ -66,14 +36,16 @@ with tempfile.TemporaryDirectory() as scratch:
 
     # Each draw gives a figure for the whole build, in minutes.
     by_hand, saved, making, sizes = [], [], [], []
-    for step in draws(arguments.files):
+    for step in draws(steps, arguments.files):
         header = header_of.get(step.source)
         if header and not Path(f"{header}.gch").exists():
             Path(f"{header}.claimed").mkdir()
-            (seconds,) = side_by_side([*command(step, f"{header}.gch")[:-1], "-w", "-x", "c++-header", header])
+            (seconds,) = tree.side_by_side(
+                [*tree.command(step, f"{header}.gch")[:-1], "-w", "-x", "c++-header", header]
+            )
             making.append(seconds * len(lists) / 60)
             sizes.append(Path(f"{header}.gch").stat().st_size)
-        without, with_it = side_by_side(command(step, plain), [*launcher, *command(step, quicker)])
+        without, with_it = tree.side_by_side(tree.command(step, plain), [*launcher, *tree.command(step, quicker)])
         verdict = "same" if plain.read_bytes() == quicker.read_bytes() else "DIFFERENT"
         by_hand.append(without / step.seconds * estimate / 60)
         saved.append((without - with_it) / step.seconds * estimate / 60)

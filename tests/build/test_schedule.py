@@ -69,7 +69,7 @@ def test_with_clangs_shortcut_the_kernels_outlast_the_files_that_register(tmp_pa
     (build / "build.ninja").write_text("".join(f"build {name}.o: CXX_COMPILER__t ../{name}\n" for name in sizes))
     (build / "torchbuild").mkdir()
     for marked_files, longest in ((0, "RegisterCPU.cpp"), (31, "Kernels.cpp")):
-        hooks.report_file(build).write_text(f"registration {marked_files}\n")
+        hooks.report_file(build).write_text(f"unoptimised-registration {marked_files}\n")
         assert max(Schedule(build).compiles, key=lambda each: each.seconds).source.endswith(longest)
 
 

@@ -6,6 +6,7 @@ import random
 import shutil
 import subprocess
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -17,12 +18,12 @@ from torchbuild.build import Options, Outcome, Progress, hooks, shortcuts
 from torchbuild.build.compile import compile_tree
 from torchbuild.build.context import Context
 from torchbuild.build.includes import IncludePath
-from torchbuild.build.shortcuts import openings
+from torchbuild.build.shortcuts import openings, registration
 from torchbuild.build.workspace import Workspace
 from torchbuild.model import Request
 
 BOTH = ("precompiled-headers", "large-heap")
-REGISTRATION = ("unoptimised-registration",)
+REGISTRATION = ("plain-new", "unoptimised-registration")
 PLAN = plan_for(SITE, Request(torch="2.6.0", cuda="none"))
 
 
@@ -93,7 +94,7 @@ def test_each_compiler_takes_its_own_in_an_optimised_profile():
         site = replace(SITE, compilers=(compiler(family, "13.2.0" if family == "gcc" else "19.1.0"),))
         return plan_for(site, Request(torch="2.6.0", cuda="none", **wishes)).shortcuts
 
-    assert planned() == planned(profile="lean") == BOTH
+    assert planned() == planned(profile="lean") == (*BOTH, "plain-new")
     assert planned("clang") == planned("clang", profile="lean") == REGISTRATION
     for family in ("gcc", "clang"):
         assert planned(family, no_shortcuts=True) == planned(family, profile="quick") == ()
@@ -104,7 +105,7 @@ cmake_minimum_required(VERSION 3.19)
 project(Tree CXX)
 add_custom_command(OUTPUT made.h COMMAND cp ${CMAKE_SOURCE_DIR}/made.in made.h)
 add_library(torch_cpu SHARED made.h 0.cpp 1.cpp 2.cpp 3.cpp 4.cpp)
-target_include_directories(torch_cpu PRIVATE . ${CMAKE_BINARY_DIR})
+target_include_directories(torch_cpu PRIVATE . aten/src ${CMAKE_BINARY_DIR})
 target_compile_options(torch_cpu PRIVATE -O2 -Winvalid-pch)
 file(GLOB registering ATen/*.cpp)
 target_sources(torch_cpu PRIVATE ${registering})
@@ -183,18 +184,66 @@ def test_turning_them_on_keeps_a_folders_objects(compile_in):
     assert (compile_in("work").work.build_dir / ".ninja_log").read_text().count(".cpp.o") == log.count(".cpp.o") == 5
 
 
+LIBRARY_H, KERNEL_H = "torch/library.h", "aten/src/ATen/core/boxing/KernelFunction_impl.h"
+MAKER = """#include <memory>
+template <class Base, class Child> std::enable_if_t<true, std::unique_ptr<Base>>
+make_unique_base() { return %s; }
+"""
+
+
 @pytest.mark.parametrize(
-    ("macro", "expected"),
+    ("header", "text", "expected"),
     [
-        ("#define TORCH_LIBRARY(ns, m)  \\\n  static void ns(int); \\\n  void ns(int m)", REGISTRATION),
-        ("#define TORCH_LIBRARY(ns, m) struct ns { void run(int); }; void ns::run(int m)", ()),
+        (LIBRARY_H, "#define TORCH_LIBRARY(ns, m)  \\\n  static void ns(int); \\\n  void ns(int m)", REGISTRATION[1:]),
+        (LIBRARY_H, "#define TORCH_LIBRARY(ns, m) struct ns { void run(int); }; void ns::run(int m)", ()),
+        (KERNEL_H, MAKER % "std::make_unique<Child>()", REGISTRATION[:1]),
+        (KERNEL_H, MAKER % "std::unique_ptr<Base>(new Child())", ()),
     ],
 )
-def test_registration_is_recorded_only_where_it_was_done_and_redoes_only_its_files(compile_in, macro, expected):
-    files = {"torch/library.h": macro, "ATen/RegisterCPU.cpp": "#include <torch/library.h>\nTORCH_LIBRARY(aten, m) {}"}
+def test_registration_is_recorded_only_where_it_was_done_and_redoes_only_its_files(compile_in, header, text, expected):
+    use = "TORCH_LIBRARY(aten, m) {}" if header == LIBRARY_H else "auto made = make_unique_base<int, int>();"
+    files = {header: text, "ATen/RegisterCPU.cpp": f"#include <{header.removeprefix('aten/src/')}>\n{use}"}
     compile_in("work", files=files.items(), shortcuts=())
     context = compile_in("work", shortcuts=REGISTRATION)
     assert context.outcome.shortcuts == expected
-    log = (context.work.build_dir / ".ninja_log").read_text()
+    build_dir = context.work.build_dir
+    log = (build_dir / ".ninja_log").read_text()
     assert (log.count("RegisterCPU.cpp.o"), log.count("/0.cpp.o")) == (1 + len(expected), 1)
+    read = subprocess.check_output(["ninja", "-C", build_dir, "-t", "deps"], text=True)
+    assert tuple(name for name in REGISTRATION if f"torchbuild/{name}/" in read) == expected
     assert compile_in("work", shortcuts=()).outcome.shortcuts == ()
+
+
+OPERATOR = """
+#include <ATen/core/Tensor.h>
+#include <torch/library.h>
+at::Tensor twice(const at::Tensor& x) { return x.add(x); }
+TORCH_LIBRARY(probe, m) { m.def("twice", TORCH_FN(twice)); m.def("plus", [](int64_t n) { return n + 1; }); }
+"""
+CALL = """
+import sys, torch
+torch.ops.load_library(sys.argv[1])
+print(torch.ops.probe.twice(torch.tensor(4)).item(), torch.ops.probe.plus(1))
+"""
+
+
+@pytest.mark.rig
+def test_plain_new_registers_real_operators_with_no_unique_ptr_of_their_own(tmp_path, torch_python):
+    (torch,) = Path(torch_python).parent.parent.glob("lib/python*/site-packages/torch")
+    work, library = Workspace(tmp_path / "work"), tmp_path / "probe.so"
+    write(tmp_path / "probe.cpp", OPERATOR)
+    with work.claimed():
+        (work.ledger.fresh(work.tree) / "aten").mkdir()
+        (work.tree / "aten/src").symlink_to(torch / "include")
+        registration.write_headers(work, ["plain-new"])
+
+    def pointers_to_functors(*first):
+        includes = [f"-I{folder}" for folder in (*first, torch / "include")]
+        compile_it = ["g++", "-std=c++20", "-shared", "-fPIC", *includes, tmp_path / "probe.cpp", "-o", library]
+        subprocess.run([*compile_it, f"-L{torch}/lib", "-ltorch_cpu", "-lc10"], check=True)
+        symbols = subprocess.check_output(["nm", "--demangle", library], text=True)
+        return symbols.count("std::unique_ptr<c10::impl::detail::WrapFunctionInto")
+
+    assert pointers_to_functors() > 0
+    assert pointers_to_functors(work.build_dir / "torchbuild/plain-new") == 0
+    assert subprocess.check_output([torch_python, "-c", CALL, library], text=True).split() == ["8", "2"]

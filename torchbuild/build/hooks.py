@@ -4,7 +4,7 @@ from pathlib import Path
 
 from torchbuild import data
 from torchbuild.model import Finding, Plan, error, note
-from torchbuild.plan.shortcuts import UNOPTIMISED_REGISTRATION
+from torchbuild.plan.shortcuts import OF_REGISTRATION
 
 
 def script(plan: Plan) -> str:
@@ -40,7 +40,7 @@ def _names(plan: Plan) -> list[str]:
     wanted = {
         "kernel_paths": True,
         "mpi_scope": plan.mpi is not None,
-        "registration": UNOPTIMISED_REGISTRATION in plan.shortcuts,
+        "registration": any(name in plan.shortcuts for name in OF_REGISTRATION),
         "unity": plan.batched,
     }
     return [name for name, is_wanted in wanted.items() if is_wanted]

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from torchbuild.build import hooks
 from torchbuild.owned import write_if_changed
+from torchbuild.plan.shortcuts import UNOPTIMISED_REGISTRATION
 from torchbuild.recipes.costs import kind_of
 
 _COMPILE = re.compile(r"build (\S+): (C|CXX|CUDA)_COMPILER\S* (\S+)")
@@ -63,7 +64,7 @@ class Schedule:
     def __init__(self, build_dir: Path, *, is_optimised: bool = True) -> None:
         self._build_dir = build_dir
         self._blocks = re.split(r"^(?=build )", (build_dir / "build.ninja").read_text(), flags=re.MULTILINE)
-        has_clangs_shortcut = bool(hooks.reported(build_dir).get("registration"))
+        has_clangs_shortcut = bool(hooks.reported(build_dir).get(UNOPTIMISED_REGISTRATION))
         self._compiles = {
             position: _estimated(match, build_dir, is_optimised, has_clangs_shortcut)
             for position, block in enumerate(self._blocks)

@@ -70,7 +70,7 @@ class Plan:
     """The widest variant of the CPU kernels: "all", "avx2" or "none"."""
     stock_torch: StockTorch | None = None
     shortcuts: tuple[str, ...] = ()
-    """Ways to compile the same program faster: "precompiled-headers", "large-heap", "unoptimised-registration"."""
+    """Ways to compile the same program faster, by their names in docs/speed.md."""
 
     @property
     def is_addon(self) -> bool:

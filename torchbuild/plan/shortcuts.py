@@ -10,8 +10,8 @@ from torchbuild.recipes.profiles import profiles
 _LEFT_OUT = {"all": (), "avx2": ("AVX512",), "none": ("AVX2", "AVX512")}
 VECTOR_CHOICES = (*_LEFT_OUT, "site")
 PRECOMPILED_HEADERS, LARGE_HEAP = "precompiled-headers", "large-heap"
-UNOPTIMISED_REGISTRATION = "unoptimised-registration"
-_OF_FAMILY = {"gcc": (PRECOMPILED_HEADERS, LARGE_HEAP), "clang": (UNOPTIMISED_REGISTRATION,)}
+PLAIN_NEW, UNOPTIMISED_REGISTRATION = OF_REGISTRATION = "plain-new", "unoptimised-registration"
+_OF_FAMILY = {"gcc": (PRECOMPILED_HEADERS, LARGE_HEAP, PLAIN_NEW), "clang": OF_REGISTRATION}
 
 
 def for_compiler(draft: Draft, compiler: Compiler | None) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""Ways to make the compiler faster. gcc's leave its objects as they are, and come in through cmake/launcher.sh."""
+"""Ways to make the compiler faster. Those that leave the objects as they are come in through cmake/launcher.sh."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,7 +14,7 @@ from torchbuild.build.shortcuts import openings, registration
 from torchbuild.model import Plan
 from torchbuild.owned import write_if_changed
 from torchbuild.plan.jobs import gb_per_job
-from torchbuild.plan.shortcuts import LARGE_HEAP, PRECOMPILED_HEADERS, UNOPTIMISED_REGISTRATION
+from torchbuild.plan.shortcuts import LARGE_HEAP, OF_REGISTRATION, PRECOMPILED_HEADERS
 
 _LAUNCHER = "torchbuild/launcher"
 
@@ -22,8 +22,7 @@ _LAUNCHER = "torchbuild/launcher"
 def prepare(context: Context) -> None:
     """Write what the hooks look for, before configuring."""
     build_dir, plan = context.work.build_dir, context.plan
-    if UNOPTIMISED_REGISTRATION in plan.shortcuts:
-        registration.write_header(context.work)
+    registration.write_headers(context.work, plan.shortcuts)
     # Without ccache the launcher is part of every command, so it would outdate a folder's objects.
     has_objects = (build_dir / ".ninja_log").exists()
     if _needs_launcher(plan) and (_launcher_of(plan) or not has_objects):
@@ -54,8 +53,7 @@ def used_for(
             list_for_large_heap(steps, build_dir, folder)
             was_used[LARGE_HEAP].touch()
     context.outcome.shortcuts = tuple(name for name, mark in was_used.items() if mark.exists())
-    if hooks.reported(build_dir).get("registration"):
-        context.outcome.shortcuts += (UNOPTIMISED_REGISTRATION,)
+    context.outcome.shortcuts += tuple(filter(hooks.reported(build_dir).get, OF_REGISTRATION))
     try:
         yield env
     finally:
