@@ -1,4 +1,4 @@
-"""What the shortcuts for registration save on the files that take them, and which functions they change.
+"""What clang's shortcuts save on the files that take them, and which functions they change.
 
 A sample of those files is compiled with and without them at once, each drawn in proportion to its estimated cost.
 WORKDIR must have passed the gate, and its generated files must exist. Errors are one standard error.

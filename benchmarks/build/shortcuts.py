@@ -1,7 +1,7 @@
-"""What precompiled headers and the large heap save on a configured tree, and whether the objects stay the same.
+"""What gcc's shortcuts save on a configured tree, and whether the objects stay the same.
 
 A seeded sample of all its compiles is run with and without them, each drawn in proportion to its estimated cost.
-WORKDIR must have passed the gate with --no-shortcuts, and have its generated files. Errors are one standard error.
+WORKDIR must have passed the gate, and its generated files must exist. Errors are one standard error.
 """
 
 import argparse

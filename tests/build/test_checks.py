@@ -94,7 +94,7 @@ def test_the_gate_needs_a_cache(tmp_path):
 
 def test_the_gate_says_which_optional_libraries_are_linked(tmp_path):
     write(tmp_path / "CMakeCache.txt", "USE_NVSHMEM:BOOL=ON\n")
-    write(hooks.report_file(tmp_path), "kernel_paths 1\nregistration 1\n")
+    write(hooks.report_file(tmp_path), "kernel_paths 1\n")
     write(
         tmp_path / "build.ninja",
         "  LINK_LIBRARIES = -L/opt/libmagma/lib /c/libcusparseLt.so.0 -lcufile /c/libcusparse.so\n",
@@ -141,7 +141,7 @@ def test_another_c_library_on_the_link_path_is_found_before_the_compile(tmp_path
 
 
 def test_a_hook_that_found_nothing_to_do_is_reported(tmp_path):
-    write(hooks.report_file(tmp_path), "kernel_paths 0\nmpi_scope 0\nregistration 1\n")
+    write(hooks.report_file(tmp_path), "kernel_paths 0\nmpi_scope 0\n")
     assert ids(hooks.check(PLAN, tmp_path)) == ["gate-mpi-unscoped"]
     assert "(unity)" in hooks.check(replace(PLAN, batched=True), tmp_path)[0].cause
 

@@ -94,7 +94,7 @@ def test_each_compiler_takes_its_own_in_an_optimised_profile():
         site = replace(SITE, compilers=(compiler(family, "13.2.0" if family == "gcc" else "19.1.0"),))
         return plan_for(site, Request(torch="2.6.0", cuda="none", **wishes)).shortcuts
 
-    assert planned() == planned(profile="lean") == (*BOTH, "plain-new")
+    assert planned() == planned(profile="lean") == BOTH
     assert planned("clang") == planned("clang", profile="lean") == REGISTRATION
     for family in ("gcc", "clang"):
         assert planned(family, no_shortcuts=True) == planned(family, profile="quick") == ()

@@ -11,7 +11,8 @@ _LEFT_OUT = {"all": (), "avx2": ("AVX512",), "none": ("AVX2", "AVX512")}
 VECTOR_CHOICES = (*_LEFT_OUT, "site")
 PRECOMPILED_HEADERS, LARGE_HEAP = "precompiled-headers", "large-heap"
 PLAIN_NEW, UNOPTIMISED_REGISTRATION = OF_REGISTRATION = "plain-new", "unoptimised-registration"
-_OF_FAMILY = {"gcc": (PRECOMPILED_HEADERS, LARGE_HEAP, PLAIN_NEW), "clang": OF_REGISTRATION}
+# PLAIN_NEW would speed gcc too, but gcc budgets its inlining by the file, so the operators' own code would change.
+_OF_FAMILY = {"gcc": (PRECOMPILED_HEADERS, LARGE_HEAP), "clang": OF_REGISTRATION}
 
 
 def for_compiler(draft: Draft, compiler: Compiler | None) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""Ways to make the compiler faster. Those that leave the objects as they are come in through cmake/launcher.sh."""
+"""Ways to make the compiler faster. gcc's leave its objects as they are, and come in through cmake/launcher.sh."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Spend less on the code that registers operators, which runs once: the Python half of cmake/registration.cmake.
+"""Spare clang work on the code that registers operators, which runs once: the Python half of cmake/registration.cmake.
 
 Each shortcut is a header that is read in place of the tree's. A tree that lacks the text to be changed gets none.
 """
