@@ -17,6 +17,7 @@ from functools import cache
 from pathlib import Path
 
 import timed_log
+from sampling import standard_error
 
 from torchbuild import recipes
 from torchbuild.build.schedule import HEADERS, weight
@@ -64,7 +65,7 @@ def sampled(paths, draws, *, by_hand):
     guesses = {path: HEADERS + weight(path) for path in paths}
     drawn = random.Random(9).choices(paths, guesses.values(), k=draws)
     totals = [compile_seconds(path, by_hand=by_hand) / guesses[path] * sum(guesses.values()) for path in drawn]
-    return statistics.mean(totals), statistics.stdev(totals) / math.sqrt(draws)
+    return statistics.mean(totals), standard_error(totals)
 
 
 def as_built(paths, again=None):

@@ -11,7 +11,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from sampling import Tree, draws, standard_error
+from sampling import Tree, draws, ratio_with_error
 
 from torchbuild.plan.shortcuts import OF_REGISTRATION
 
@@ -48,10 +48,7 @@ with tempfile.TemporaryDirectory() as scratch:
             flush=True,
         )
 
-ratio = sum(ours) / sum(by_hand)
-error = standard_error([part - ratio * each for part, each in zip(ours, by_hand, strict=True)]) / statistics.mean(
-    by_hand
-)
+ratio, error = ratio_with_error(ours, by_hand)
 print(*(f"changed: {name[:150]}" for name in sorted(changed)), sep="\n")
 print(f"{len(changed)} of the {shared} functions that both objects have are changed")
 minutes = sum(step.seconds for step in steps) * statistics.mean(by_hand) / 60

@@ -40,3 +40,10 @@ def draws(steps, count):
 
 def standard_error(values):
     return statistics.stdev(values) / len(values) ** 0.5
+
+
+def ratio_with_error(parts, wholes):
+    """Of the sums of paired draws, with its standard error."""
+    ratio = sum(parts) / sum(wholes)
+    residuals = [part - ratio * whole for part, whole in zip(parts, wholes, strict=True)]
+    return ratio, standard_error(residuals) / statistics.mean(wholes)

@@ -10,7 +10,7 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from sampling import Tree, draws, standard_error
+from sampling import Tree, draws, ratio_with_error, standard_error
 
 from torchbuild import data
 from torchbuild.build import shortcuts
@@ -57,7 +57,7 @@ with tempfile.TemporaryDirectory() as scratch:
 
 for label, minutes in {"by hand": by_hand, "saved": saved, "making the headers": making}.items():
     print(f"{label:20} {statistics.mean(minutes):6.1f} +- {standard_error(minutes):4.1f} CPU-minutes")
-whole, gain, cost = map(statistics.mean, (by_hand, saved, making))
-error = standard_error([part - gain / whole * each for part, each in zip(saved, by_hand, strict=True)]) / whole
-print(f"ratio {1 - (gain - cost) / whole:.2f} +- {error:.2f}; estimated {estimate / 60:.0f} CPU-minutes by hand")
+gain, error = ratio_with_error(saved, by_hand)
+cost = statistics.mean(making) / statistics.mean(by_hand)
+print(f"ratio {1 - gain + cost:.2f} +- {error:.2f}; estimated {estimate / 60:.0f} CPU-minutes by hand")
 print(f"disk {statistics.mean(sizes) * len(lists) / 2**30:.1f} GB")
