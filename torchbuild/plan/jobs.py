@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from torchbuild.model import warning
 from torchbuild.model.plan import Origin
 from torchbuild.model.values import gigabytes, is_on
-from torchbuild.plan.draft import Draft
+from torchbuild.plan.draft import Draft, SourceDraft
 from torchbuild.plan.shortcuts import PRECOMPILED_HEADERS
+from torchbuild.recipes.debian import debian
 from torchbuild.recipes.profiles import profiles
 
 _GB = 2**30
@@ -49,13 +50,14 @@ def choose(draft: Draft) -> int:
     return jobs
 
 
-def estimate(draft: Draft, jobs: int, *, is_unity_build: bool, shortcuts: tuple[str, ...]) -> tuple[int, int]:
+def estimate(draft: SourceDraft, jobs: int, *, is_unity_build: bool, shortcuts: tuple[str, ...]) -> tuple[int, int]:
     """Seconds and bytes."""
     profile = profiles()[draft.request.profile]
+    for_cpu = debian() if draft.source.debian_patched and profile.build_type == "Release" else profile
     gpus = len(draft.env.get("TORCH_CUDA_ARCH_LIST", "").split(";")) if draft.is_on("USE_CUDA") else 0
     share = profile.batched_share if is_unity_build else 1
-    cpu_hours = share * profile.cpu_hours + gpus * profile.cuda_cpu_hours
+    cpu_hours = share * for_cpu.cpu_hours + gpus * profile.cuda_cpu_hours
     busy_cores = max(1, min(jobs, draft.site.resources.cores))
     headers_gb = _PRECOMPILED_HEADERS_GB if PRECOMPILED_HEADERS in shortcuts else 0
-    disk_gb = profile.disk_gb + gpus * profile.cuda_disk_gb + headers_gb
+    disk_gb = for_cpu.disk_gb + gpus * profile.cuda_disk_gb + headers_gb
     return int(_SERIAL_SECONDS + cpu_hours * 3600 / busy_cores), int(disk_gb * _GB)

@@ -11,6 +11,8 @@ from torchbuild.recipes.profiles import Settings
 @dataclass(frozen=True)
 class Debian:
     version: str
+    cpu_hours: float
+    disk_gb: float
     packages: tuple[str, ...]
     packages_for: dict[str, tuple[str, ...]]
     packages_with_cuda: dict[str, str]
