@@ -50,6 +50,8 @@ print(f"estimated {sum(costs.values()) / 60:.0f} CPU-minutes, took {sum(step.sec
 errors = {}
 for count, step in enumerate(steps[:-1], 1):
     forecast = timing.seconds_left(costs, steps[:count], step.ended, arguments.jobs)
-    errors.setdefault(int(10 * step.ended / end), []).append(forecast / max(end - step.ended, 1) - 1)
-for tenth, values in errors.items():
-    print(f"from {tenth}0% of the way: {min(values):+.0%} to {max(values):+.0%}")
+    errors.setdefault(int(10 * step.ended / end), []).append((forecast, max(end - step.ended, 1)))
+for tenth, pairs in errors.items():
+    shares = [forecast / truth - 1 for forecast, truth in pairs]
+    minutes = max(abs(forecast - truth) for forecast, truth in pairs) / 60
+    print(f"from {tenth}0% of the way: {min(shares):+.0%} to {max(shares):+.0%}, at most {minutes:.1f} min off")
