@@ -53,7 +53,7 @@ def choose(draft: Draft) -> int:
 def estimate(draft: SourceDraft, jobs: int, *, is_unity_build: bool, shortcuts: tuple[str, ...]) -> tuple[int, int]:
     """Seconds and bytes."""
     profile = profiles()[draft.request.profile]
-    for_cpu = debian() if draft.source.debian_patched and profile.build_type == "Release" else profile
+    for_cpu = debian() if draft.source.debian_patched and not profile.batched else profile
     gpus = len(draft.env.get("TORCH_CUDA_ARCH_LIST", "").split(";")) if draft.is_on("USE_CUDA") else 0
     share = profile.batched_share if is_unity_build else 1
     cpu_hours = share * for_cpu.cpu_hours + gpus * profile.cuda_cpu_hours
