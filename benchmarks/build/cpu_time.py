@@ -13,7 +13,8 @@ import re
 import shlex
 import statistics
 import subprocess
-from functools import cache
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import timed_log
@@ -29,24 +30,25 @@ parser.add_argument("--times", type=Path, help="what `timed` wrote during the wh
 parser.add_argument("--plain-times", type=Path, help="what it wrote when that was built again with --no-shortcuts")
 parser.add_argument("--files", type=int, default=30, help="draws among the files that are in batches")
 parser.add_argument("--others", type=int, default=8, help="draws among the batches, and among the other files")
+parser.add_argument("--jobs", type=int, default=1, help="compiles at a time")
 arguments = parser.parse_args()
 tree = arguments.workdir.resolve() / "source"
 build = tree / "build"
+is_unoptimised = " -O0 " in (build / "build.ninja").read_text()
 
 if not (build / "torchbuild/batches.cmake").read_text():
     planned = json.loads((build / "torchbuild-plan.json").read_text())
     label = {name: value for name, value in planned.items() if name.startswith("PYTORCH_BUILD_")}
-    UnityBuild(tree, recipes.stored_batches(label["PYTORCH_BUILD_VERSION"].partition("+")[0]), may_derive=False).write()
+    stored = recipes.stored_batches(label["PYTORCH_BUILD_VERSION"].partition("+")[0])
+    UnityBuild(tree, stored, may_derive=is_unoptimised).write()
     ninja = [tree.parent / "env/bin/ninja", "-C", build, "cmake_object_order_depends_target_torch_python"]
     subprocess.run(ninja, check=True, stdout=subprocess.DEVNULL, env=os.environ | label)
 commands = {Path(each["file"]): each["command"] for each in json.loads((build / "compile_commands.json").read_text())}
 batches = {build / "torchbuild" / name: members for name, members in written(tree).items()}
 members = {tree / member: commands[batch] for batch, paths in batches.items() for member in paths}
 others = [path for path in commands if path not in batches]
-is_unoptimised = " -O0 " in commands[next(iter(batches))]
 
 
-@cache
 def compile_seconds(path, *, by_hand):
     command = re.split(" -[oc] ", (commands | members)[path])[0]
     if by_hand and is_unoptimised:
@@ -64,7 +66,10 @@ def sampled(paths, draws, *, by_hand):
     paths = sorted(paths)
     guesses = {path: HEADERS + weight(path) for path in paths}
     drawn = random.Random(9).choices(paths, guesses.values(), k=draws)
-    totals = [compile_seconds(path, by_hand=by_hand) / guesses[path] * sum(guesses.values()) for path in drawn]
+    distinct = list(dict.fromkeys(drawn))
+    with ThreadPoolExecutor(arguments.jobs) as pool:
+        seconds = dict(zip(distinct, pool.map(partial(compile_seconds, by_hand=by_hand), distinct), strict=True))
+    totals = [seconds[path] / guesses[path] * sum(guesses.values()) for path in drawn]
     return statistics.mean(totals), standard_error(totals)
 
 
