@@ -1,13 +1,11 @@
 """Replay a finished build as a cold one, and compare each forecast of the time left with the truth.
 
-The steps go in ninja's own order, and take what they took: by ninja's log, or the CPU time that --times gives.
+The steps go in the order in which they ran, and take what ninja logged, or the CPU time that --times gives.
 """
 
 import argparse
 import heapq
 import re
-import subprocess
-import tempfile
 from pathlib import Path
 
 import timed_log
@@ -22,21 +20,18 @@ parser.add_argument("--jobs", type=int, default=2)
 arguments = parser.parse_args()
 build = arguments.workdir.resolve() / "source/build"
 
-with tempfile.TemporaryDirectory() as folder:
-    # With another folder for its log, ninja takes nothing as done.
-    cold = Path(folder, "cold.ninja")
-    cold.write_text(f"builddir = {folder}\ninclude torchbuild-schedule.ninja\n")
-    dry_run = [arguments.workdir / "env/bin/ninja", "-C", build, "-f", cold, "-n", "-j", str(arguments.jobs)]
-    order = list(map(ninja.output_of, subprocess.check_output(dry_run, text=True).splitlines()))
+# The log has the time at which each step began, so this order holds across a build's runs.
+logged = sorted(ninja.logged_steps(build), key=lambda step: int(step.written))
+order = list(dict.fromkeys(step.output for step in logged))
 is_optimised = " -O0 " not in (build / "build.ninja").read_text()
 compiles = {each.output: each for each in Schedule(build, is_optimised=is_optimised).among(set(order))}
 # The longest of each, since a repeated compile may have come from ccache.
-took = {step.output: step.seconds for step in sorted(ninja.logged_steps(build), key=lambda step: step.seconds)}
+took = {step.output: step.seconds for step in sorted(logged, key=lambda step: step.seconds)}
 if arguments.times:
     by_source = timed_log.cpu_seconds(arguments.times, build)
     sources = {output: build / re.split(r"\s", each.text)[3] for output, each in compiles.items()}
     took |= {output: by_source[path.resolve()] for output, path in sources.items() if path.resolve() in by_source}
-costs = {output: each.seconds for output, each in compiles.items() if output in took}
+costs = {output: each.seconds for output, each in compiles.items()}
 
 free_at, steps = [0.0] * arguments.jobs, []
 for output in filter(costs.__contains__, order):
@@ -45,7 +40,7 @@ for output in filter(costs.__contains__, order):
     steps.append(ninja.Step(output, start, start + took[output], ""))
 steps.sort(key=lambda step: step.ended)
 end = steps[-1].ended
-print(f"{len(costs)} of {len(compiles)} compiles are timed")
+print(f"{len(costs)} compiles")
 print(f"estimated {sum(costs.values()) / 60:.0f} CPU-minutes, took {sum(step.seconds for step in steps) / 60:.0f}")
 errors = {}
 for count, step in enumerate(steps[:-1], 1):

@@ -45,32 +45,51 @@ def test_the_longest_go_first_and_the_original_file_agrees_that_they_are_done(bu
     assert set(timing.slowest(ninja.logged_steps(build_dir))) <= {"batch.cpp", *SIZES}
 
 
+def costs_of(tree, texts, **options):
+    """The estimated seconds of each of these files, in a tree that compiles them."""
+    build = tree / "build"
+    build.mkdir(exist_ok=True)
+    for name, text in texts.items():
+        (tree / name).parent.mkdir(parents=True, exist_ok=True)
+        (tree / name).write_text(text)
+    (build / "build.ninja").write_text("".join(f"build {name}.o: CXX_COMPILER__t ../{name}\n" for name in texts))
+    return [each.seconds for each in Schedule(build, **options).compiles]
+
+
+def mark_clangs_shortcut(tree):
+    (tree / "build/torchbuild").mkdir()
+    hooks.report_file(tree / "build").write_text("unoptimised-registration 31\n")
+
+
 def test_optimising_onednn_costs_over_three_times_as_much_as_other_bundled_code(tmp_path):
     """It is compiled early, so at their cost the forecast takes the whole machine for slow."""
-    sources = [tmp_path / "third_party" / project / "a.cpp" for project in ("ideep/mkl-dnn", "gloo")]
-    for source in sources:
-        source.parent.mkdir(parents=True)
-        source.write_text(" " * 30_000)
-    build = tmp_path / "build"
-    build.mkdir()
-    (build / "build.ninja").write_text("".join(f"build {path}.o: CXX_COMPILER__t {path}\n" for path in sources))
+    texts = {f"third_party/{project}/a.cpp": " " * 30_000 for project in ("ideep/mkl-dnn", "gloo")}
     for is_optimised, ratio in ((False, 1), (True, 3.6)):
-        onednn, gloo = Schedule(build, is_optimised=is_optimised).compiles
-        assert onednn.seconds / gloo.seconds == pytest.approx(ratio, rel=0.1)
+        onednn, gloo = costs_of(tmp_path, texts, is_optimised=is_optimised)
+        assert onednn / gloo == pytest.approx(ratio, rel=0.1)
 
 
-def test_with_clangs_shortcut_the_kernels_outlast_the_files_that_register(tmp_path):
-    """Those are compiled first, so at gcc's cost the forecast takes the whole machine for fast."""
-    sizes = {"build/aten/src/ATen/RegisterCPU.cpp": 1_900_000, "aten/src/ATen/native/cpu/Kernels.cpp": 300_000}
-    for name, size in sizes.items():
-        (tmp_path / name).parent.mkdir(parents=True)
-        (tmp_path / name).write_text(" " * size)
-    build = tmp_path / "build"
-    (build / "build.ninja").write_text("".join(f"build {name}.o: CXX_COMPILER__t ../{name}\n" for name in sizes))
-    (build / "torchbuild").mkdir()
-    for marked_files, longest in ((0, "RegisterCPU.cpp"), (31, "Kernels.cpp")):
-        hooks.report_file(build).write_text(f"unoptimised-registration {marked_files}\n")
-        assert max(Schedule(build).compiles, key=lambda each: each.seconds).source.endswith(longest)
+def test_clangs_shortcut_lowers_the_cost_only_of_the_files_that_register(tmp_path):
+    names = ("build/aten/src/ATen/RegisterCPU.cpp", "aten/src/ATen/native/Fill.cpp", "torch/csrc/python_dimname.cpp")
+    texts = dict.fromkeys(names, " " * 30_000)
+    registering, *others = costs_of(tmp_path, texts)
+    mark_clangs_shortcut(tmp_path)
+    assert costs_of(tmp_path, texts) == [pytest.approx(registering / 2, rel=0.1), *others]
+
+
+def test_a_short_kernel_that_instantiates_much_outlasts_a_long_one(tmp_path):
+    sizes = {"CopyKernel": 13_000, "UpSampleKernel": 87_000}
+    texts = {f"aten/src/ATen/native/cpu/{name}.cpp": " " * size for name, size in sizes.items()}
+    copy, upsample = costs_of(tmp_path, texts)
+    assert copy > 2 * upsample
+
+
+def test_optimising_weighs_more_in_a_group_since_its_headers_are_paid_once(tmp_path):
+    texts = {f"aten/{name}.cpp": " " * 30_000 for name in "ab"}
+    texts["aten/group.cpp"] = '#include "a.cpp"\n#include "b.cpp"\n'
+    alone, _, group = costs_of(tmp_path, texts)
+    plain_alone, _, plain_group = costs_of(tmp_path, texts, is_optimised=False)
+    assert group / plain_group > 2 * alone / plain_alone
 
 
 def test_hungry_files_wait_for_each_other(build_dir):

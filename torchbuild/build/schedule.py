@@ -12,7 +12,7 @@ from pathlib import Path
 from torchbuild.build import hooks
 from torchbuild.owned import write_if_changed
 from torchbuild.plan.shortcuts import UNOPTIMISED_REGISTRATION
-from torchbuild.recipes.costs import kind_of
+from torchbuild.recipes.costs import Kind, kind_of
 
 _COMPILE = re.compile(r"build (\S+): (C|CXX|CUDA)_COMPILER\S* (\S+)")
 _INCLUDED_SOURCE = re.compile(r'^#include "(.+\.(?:cpp|cc|cu))"$', re.MULTILINE)
@@ -112,10 +112,17 @@ def _estimated(edge: re.Match[str], build_dir: Path, is_optimised: bool, has_cla
     kinds = {path: kind_of(f"/{os.path.relpath(path, build_dir.parent)}") for path in sizes}
     dearest = max(kinds.values(), key=lambda kind: kind.headers)
     seconds = dearest.headers + sum(kind.per_file + kind.per_kb * sizes[path] / 1000 for path, kind in kinds.items())
-    factor = dearest.optimised if is_optimised else 1
-    if has_clangs_shortcut and dearest.optimised_by_clang:
-        factor = dearest.optimised_by_clang
-    return Compile(edge.string, edge[1], edge[2], edge[3], HEADERS + _weight(sizes), seconds * factor)
+    if is_optimised:
+        seconds *= _optimising_factor(dearest, is_group=len(sizes) > 1, has_clangs_shortcut=has_clangs_shortcut)
+    return Compile(edge.string, edge[1], edge[2], edge[3], HEADERS + _weight(sizes), seconds)
+
+
+def _optimising_factor(kind: Kind, *, is_group: bool, has_clangs_shortcut: bool) -> float:
+    if is_group and kind.optimised_in_group:
+        return kind.optimised_in_group
+    if has_clangs_shortcut and kind.optimised_by_clang:
+        return kind.optimised_by_clang
+    return kind.optimised
 
 
 def weight(source: Path) -> int:

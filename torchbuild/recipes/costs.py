@@ -14,6 +14,7 @@ class Kind:
     per_file: float
     per_kb: float
     optimised: float
+    optimised_in_group: float = 0
     optimised_by_clang: float = 0
 
 
