@@ -59,6 +59,10 @@ def compile_seconds(path, *, by_hand):
     _, status, usage = os.wait4(child.pid, 0)
     seconds = usage.ru_utime + usage.ru_stime
     print(f"{seconds:7.1f} s {usage.ru_maxrss / 2**20:4.1f} GB {path.name}{' FAILED' if status else ''}", flush=True)
+    if status:
+        # A build mends the group. At worst its files are then compiled alone.
+        assert path in batches, f"{path} does not compile"
+        seconds += sum(compile_seconds(tree / member, by_hand=False) for member in batches[path])
     return seconds
 
 
