@@ -29,7 +29,8 @@ parser.add_argument("workdir", type=Path)
 parser.add_argument("--times", type=Path, help="what `timed` wrote during the whole build")
 parser.add_argument("--plain-times", type=Path, help="what it wrote when that was built again with --no-shortcuts")
 parser.add_argument("--files", type=int, default=30, help="draws among the files that are in batches")
-parser.add_argument("--others", type=int, default=8, help="draws among the batches, and among the other files")
+parser.add_argument("--others", type=int, default=8, help="draws among the other files")
+parser.add_argument("--batches", type=int, help="draws among the batches; as many as --others by default")
 parser.add_argument("--jobs", type=int, default=1, help="compiles at a time")
 arguments = parser.parse_args()
 tree = arguments.workdir.resolve() / "source"
@@ -77,14 +78,14 @@ def sampled(paths, draws, *, by_hand):
     return statistics.mean(totals), standard_error(totals)
 
 
-def as_built(paths, again=None):
+def as_built(paths, draws=None, again=None):
     if not arguments.times:
-        return sampled(paths, arguments.others, by_hand=False)
+        return sampled(paths, draws or arguments.others, by_hand=False)
     last = timed_log.cpu_seconds(arguments.times, build) | (timed_log.cpu_seconds(again, build) if again else {})
     return sum(last[path.resolve()] for path in paths), 0
 
 
-batched, unbatched = as_built(batches), as_built(others)
+batched, unbatched = as_built(batches, arguments.batches), as_built(others)
 singly = sampled(members, arguments.files, by_hand=True)
 if is_unoptimised:
     others_by_hand = sampled(others, arguments.others, by_hand=True)
