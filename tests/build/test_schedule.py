@@ -56,11 +56,6 @@ def costs_of(tree, texts, **options):
     return [each.seconds for each in Schedule(build, **options).compiles]
 
 
-def mark_clangs_shortcut(tree):
-    (tree / "build/torchbuild").mkdir()
-    hooks.report_file(tree / "build").write_text("unoptimised-registration 31\n")
-
-
 def test_optimising_onednn_costs_over_three_times_as_much_as_other_bundled_code(tmp_path):
     """It is compiled early, so at their cost the forecast takes the whole machine for slow."""
     texts = {f"third_party/{project}/a.cpp": " " * 30_000 for project in ("ideep/mkl-dnn", "gloo")}
@@ -73,8 +68,10 @@ def test_clangs_shortcut_lowers_the_cost_only_of_the_files_that_register(tmp_pat
     names = ("build/aten/src/ATen/RegisterCPU.cpp", "aten/src/ATen/native/Fill.cpp", "torch/csrc/python_dimname.cpp")
     texts = dict.fromkeys(names, " " * 30_000)
     registering, *others = costs_of(tmp_path, texts)
-    mark_clangs_shortcut(tmp_path)
-    assert costs_of(tmp_path, texts) == [pytest.approx(registering / 2, rel=0.1), *others]
+    (tmp_path / "build/torchbuild").mkdir()
+    for marked_files, cost in ((0, registering), (31, pytest.approx(registering / 2, rel=0.1))):
+        hooks.report_file(tmp_path / "build").write_text(f"unoptimised-registration {marked_files}\n")
+        assert costs_of(tmp_path, texts) == [cost, *others]
 
 
 def test_a_short_kernel_that_instantiates_much_outlasts_a_long_one(tmp_path):
