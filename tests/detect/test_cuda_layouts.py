@@ -1,10 +1,14 @@
 """Reconstructions of the layouts that the reconstructed sites do not have."""
 
+import shutil
 import venv
 
 from tests.command import script
 from tests.fixtures import sites
+from torchbuild import source
 from torchbuild.detect import detect
+from torchbuild.model import Request
+from torchbuild.plan import resolve_best
 
 
 def found_under(root, items):
@@ -25,15 +29,33 @@ def test_an_nvcc_script_far_from_its_toolkit_is_asked_where_that_is(tmp_path):
     assert (cuda.prefix, cuda.architectures) == (str(tmp_path / "toolkit"), ("8.0", "9.0", "10.0"))
 
 
+def as_pip_installs(toolkit):
+    """As cuda-toolkit 13.0.2 does: no unversioned names, and no stub of the driver."""
+    shutil.rmtree(toolkit / "lib/stubs")
+    for library in list(toolkit.glob("lib/*.so")):
+        library.rename(f"{library}.13")
+
+
+def test_pip_s_toolkit_outside_an_environment_is_refused_with_the_reason(tmp_path):
+    toolkit = sites.cuda(tmp_path / "nvidia/cu13", "13.0", 15, (80,), lib="lib")
+    as_pip_installs(toolkit)
+    request = Request(cuda=str(toolkit))
+    plan = resolve_best(detect(request), source.describe(request), request)
+    (cause,) = (finding.cause for finding in plan.findings if finding.id == "cuda-partial")
+    assert "under versioned names only" in cause
+
+
 def test_pip_s_wheels_in_the_target(tmp_path):
     venv.create(tmp_path, symlinks=True)
     (packages,) = tmp_path.glob("lib/python*/site-packages")
     sites.nccl(packages / "nvidia/nccl", "2.27.5", 22705)
     sites.cudnn(packages / "nvidia/cudnn", "9.10.2")
     toolkit = sites.cuda(packages / "nvidia/cu13", "13.0", 15, (80,), lib="lib")
-    (toolkit / "lib/libcudart.so").rename(toolkit / "lib/libcudart.so.13")
+    as_pip_installs(toolkit)
     site = detect(prefix=str(tmp_path), env={"PATH": "/nowhere"})
-    assert [(cuda.layout, cuda.missing) for cuda in found_under(tmp_path, site.cuda)] == [("pip", ("cudart",))]
+    (found,) = found_under(tmp_path, site.cuda)
+    assert found.layout == "pip"
+    assert {"cudart", "cublas", "cufft", "curand", "cusolver", "cusparse", "nvrtc"} <= set(found.missing)
     assert [(n.library, n.library_version) for n in site.nccl[:1]] == [
         (f"{packages}/nvidia/nccl/lib/libnccl.so.2", "2.27.5")
     ]

@@ -111,6 +111,6 @@ def _layout(prefix: Path, *, has_maths_tree: bool) -> str:
         return "hpc-sdk"
     if (prefix / "conda-meta").is_dir():
         return "conda"
-    if "site-packages" in prefix.parts:
+    if prefix.match("nvidia/cu[0-9]*"):
         return "pip"
     return "debian" if (prefix / "lib/nvidia-cuda-toolkit").is_dir() else "nvidia"

@@ -90,6 +90,8 @@ def _select(draft: SourceDraft) -> Cuda | None:
         if found:
             lacks = ", ".join(found[0].missing) or "nvcc or its headers"
             problem = f"CUDA {found[0].version} in {found[0].prefix} is partial: it lacks {lacks}."
+            if found[0].layout == "pip":
+                problem += " pip installs libraries under versioned names only, which a build does not find."
         else:
             problem = f"No CUDA toolkit is in {request.cuda}." if is_named else "No CUDA toolkit was found."
         id = "cuda-partial" if found else "cuda-not-found"
