@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tests.plan.test_properties import compiler, cuda, library, mpi, plan_for
-from torchbuild.model import Blas, Gpu, Python, Request, Site, has_errors
+from torchbuild.model import Blas, Gpu, Python, Request, Resources, Site, has_errors
 from torchbuild.plan.features import debian_packages
 from torchbuild.recipes import limits
 
@@ -42,6 +42,10 @@ def planned(torch=None, request=None, **facts):
     return plan_for(site(**facts), Request(torch=torch, **request or {}))
 
 
+def with_gb(count):
+    return Resources(memory_bytes=count * 2**30)
+
+
 def said(plan):
     return {finding.id: finding.severity for finding in plan.findings if finding.id != "fixtures-only"}
 
@@ -70,6 +74,11 @@ CASES = {
         {"torch": "2.6", "toolkit": "12.9", "request": {"cuda_arch": "8.0;10.0f"}},
         {"request": {"cuda_arch": "8.0;10.0"}},
         "error",
+    ),
+    "memory-short-for-cutlass": (
+        {"torch": "2.14", "toolkit": "12.6", "request": {"cuda_arch": "H100"}, "resources": with_gb(6)},
+        {"resources": with_gb(8)},
+        "warning",
     ),
     "extensions-reject-gcc-14": ({"torch": "2.11", "toolkit": "12.8", "gcc": "14.2.0"}, {"gcc": "13.3.0"}, "warning"),
     "nccl-too-old": (

@@ -12,6 +12,7 @@ def first_facts(site: Site, source: Source) -> limits.Facts:
         torch=source.version,
         cpu=site.arch,
         python=site.python.version if site.python else "",
+        memory_gb=str(site.resources.memory_bytes // 2**30) if site.resources.memory_bytes else "",
         tree="debian" if source.debian_patched else "upstream",
     )
 

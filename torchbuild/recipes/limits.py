@@ -37,6 +37,8 @@ class Facts:
     cusparselt: str = ""
     magma: str = ""
     nvshmem: str = ""
+    memory_gb: str = ""
+    """What the build may use, in whole GB."""
     cpu: str = ""
     """x86_64, aarch64 or ppc64le."""
     cuda_arch: str = ""
