@@ -271,6 +271,32 @@ def test_kernels_that_give_their_shared_memory_two_types_are_kept_apart(tmp_path
         assert b"incompatible" in subprocess.run([NVCC, "-ptx", "both.cu"], cwd=tmp_path, capture_output=True).stderr
 
 
+def test_a_cuda_file_with_a_global_using_directive_stays_alone(tmp_path):
+    files = {
+        "a.cu": "namespace { __global__ void kernel() {} } void launch() { kernel<<<1, 1>>>(); }",
+        "b.cu": "namespace at { namespace { __global__ void other() {} } } using namespace at;",
+        "c.cu": "namespace at {} namespace c10 { using namespace at; }",
+    }
+    unity = unity_build(tmp_path, files)
+    assert [[unit.path for unit in group] for group in unity.groups.values()] == [["a.cu", "c.cu"]]
+    if shutil.which(NVCC):
+        assert failures(tmp_path, unity, NVCC) == []
+        (tmp_path / "both.cu").write_text('#include "a.cu"\n#include "b.cu"\n')
+        assert b"ambiguous" in subprocess.run([NVCC, "-c", "both.cu"], cwd=tmp_path, capture_output=True).stderr
+
+
+def test_a_header_that_forbids_operators_does_so_only_for_its_own_file(tmp_path):
+    files = {
+        "internal.h": "#pragma once\n#define TORCH_ASSERT_NO_OPERATORS\n",
+        "operators.h": "#pragma once\n#ifdef TORCH_ASSERT_NO_OPERATORS\n#error forbidden\n#endif\n",
+        "a.cpp": '#include "internal.h"\n',
+        "b.cpp": '#include "operators.h"\n',
+    }
+    unity = unity_build(tmp_path, files)
+    assert [[unit.path for unit in group] for group in unity.groups.values()] == [["a.cpp", "b.cpp"]]
+    assert failures(tmp_path, unity, "g++") == []
+
+
 def test_cuda_files_and_cpp_files_form_separate_groups(tmp_path):
     groups = unity_build(tmp_path, dict.fromkeys(["a.cpp", "b.cu", "c.cpp", "d.cu"], "")).groups
     members = {name.rpartition(".")[2]: [unit.path for unit in group] for name, group in groups.items()}

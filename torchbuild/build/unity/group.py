@@ -14,6 +14,8 @@ MAX_BYTES = 500_000
 MAX_CUDA_FILES = 12
 MAX_CUDA_BYTES = 120_000
 _FEW = 4
+# Some headers define it too, and it would forbid the next file its operators.
+_NO_OPERATORS = "TORCH_ASSERT_NO_OPERATORS"
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,12 @@ class Unit:
     def is_cuda(self) -> bool:
         return self.path.endswith(".cu")
 
+    @property
+    def must_be_alone(self) -> bool:
+        # nvcc names unnamed namespaces in the stubs that it appends, and a global directive makes that name ambiguous.
+        confuses_nvcc = self.is_cuda and any(each.startswith(" <- ") for each in self.leaks.using_directives)
+        return self.leaks.must_be_alone or confuses_nvcc
+
 
 Group = tuple[Unit, ...]
 
@@ -55,7 +63,7 @@ def can_share(first: Unit, second: Unit) -> bool:
 def derive(units: Iterable[Unit]) -> list[Group]:
     """Groups of two or more files; the rest are compiled alone."""
     # Parts of the tree that lie far apart share few headers, and their names clash more.
-    near = _pack(sorted((unit for unit in units if not unit.leaks.must_be_alone), key=_neighbourhood), depth=3)
+    near = _pack(sorted((unit for unit in units if not unit.must_be_alone), key=_neighbourhood), depth=3)
     strays = [unit for group in near if len(group) < _FEW for unit in group]
     packed = [group for group in near if len(group) >= _FEW] + _pack(strays, depth=0)
     return [tuple(group) for group in packed if len(group) > 1]
@@ -64,7 +72,7 @@ def derive(units: Iterable[Unit]) -> list[Group]:
 def source_of(group: Group) -> str:
     lines = []
     for unit in group:
-        macros = sorted(unit.leaks.macros)
+        macros = sorted(unit.leaks.macros | {_NO_OPERATORS})
         lines += [f'#pragma push_macro("{macro}")' for macro in macros]
         lines.append(f'#include "../../{unit.path}"')
         lines += [f'#pragma pop_macro("{macro}")' for macro in macros]
