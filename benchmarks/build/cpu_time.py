@@ -53,7 +53,7 @@ others = [path for path in commands if path not in batches]
 def compile_seconds(path, *, by_hand):
     command = re.split(" -[oc] ", (commands | members)[path])[0]
     if by_hand and is_unoptimised:
-        command = re.sub(r" (-Xcicc -O1|(-Xptxas )?-O0)\b", "", command)
+        command = re.sub(r" (-Xcicc=-O1|(-Xptxas=)?-O0)\b", "", command)
         command += " -O3" if path.suffix == ".cu" or "-DCPU_CAPABILITY_DEFAULT" in command else ""
     words = shlex.split(command)
     child = subprocess.Popen([*words, "-c", path, "-o", os.devnull], cwd=build, stderr=subprocess.DEVNULL)

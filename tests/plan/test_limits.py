@@ -76,8 +76,8 @@ CASES = {
         "error",
     ),
     "memory-short-for-cutlass": (
-        {"torch": "2.14", "toolkit": "12.6", "request": {"cuda_arch": "H100"}, "resources": with_gb(6)},
-        {"resources": with_gb(8)},
+        {"torch": "2.14", "toolkit": "12.6", "request": {"cuda_arch": "H100"}, "resources": with_gb(12)},
+        {"resources": with_gb(13)},
         "warning",
     ),
     "extensions-reject-gcc-14": ({"torch": "2.11", "toolkit": "12.8", "gcc": "14.2.0"}, {"gcc": "13.3.0"}, "warning"),
@@ -219,11 +219,11 @@ def test_partly_known_facts(facts, ids):
     assert [limit.finding(known).id for limit in limits.broken(known)] == ids
 
 
-def test_only_quick_leaves_the_gpus_code_unoptimised():
+def test_only_quick_leaves_nvcc_s_host_code_unoptimised():
     def flags(profile, toolkit):
         return planned("2.13", {"profile": profile}, toolkit=toolkit).cmake.get("CMAKE_CUDA_FLAGS_MINSIZEREL", "")
 
-    assert "-Xptxas -O0" in flags("quick", "12.6")
+    assert "-O0" in flags("quick", "12.6")
     assert flags("full", "12.6") == flags("quick", "") == ""
 
 

@@ -2,6 +2,7 @@
 
 import subprocess
 import timeit
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -69,6 +70,26 @@ def test_what_a_backend_lacks_is_unsupported_and_any_other_error_fails(torch_pyt
     )
     run = torchbuild("test", "--python", torch_python, "--json", env={"PYTHONPATH": tmp_path})
     assert [statuses(run)[name] for name in ("bfloat16", "int64", "int8")] == ["unsupported", "pass", "fail"]
+
+
+UNREDUCED = """
+import torch, torch.distributed as dist
+from programs.checks import Checks
+dist.get_rank, dist.get_world_size, dist.all_reduce = lambda: 0, lambda: 2, lambda tensor: None
+for backend, dtype in ("ucc", torch.float16), ("ucc", torch.bool), ("gloo", torch.float16):
+    try:
+        Checks(backend, torch.device("cpu")).dtype(dtype)
+        print("pass")
+    except Exception as problem:
+        print(type(problem).__name__)
+"""
+
+
+def test_a_sum_that_ucc_leaves_undone_is_unsupported_and_another_backend_s_is_wrong(torch_python):
+    """A reconstruction of UCC 1.8 on float16. Two ranks' bools are alike, so there the input is the right result."""
+    ranks = Path(check_names.__file__).parents[1]
+    verdicts = subprocess.check_output([torch_python, "-c", UNREDUCED], cwd=ranks, text=True)
+    assert verdicts.split() == ["Unsupported", "pass", "WrongValues"]
 
 
 def test_an_abort_at_exit_is_a_failure_of_its_own(torch_python, tmp_path):

@@ -36,11 +36,14 @@ def check(plan: Plan, build_dir: Path) -> list[Finding]:
 
 
 def _names(plan: Plan) -> list[str]:
+    settings = " ".join((plan.env | plan.cmake).values())
     # The order matters: unity groups are made of files with equal flags, and the others change flags.
     wanted = {
         "kernel_paths": True,
         "mpi_scope": plan.mpi is not None,
         "registration": any(name in plan.shortcuts for name in OF_REGISTRATION),
+        # Not on top of a level that --set or an older record has put into the flags.
+        "quick_kernels": plan.profile == "quick" and plan.cuda is not None and "-Xcicc" not in settings,
         "unity": plan.batched,
     }
     return [name for name, is_wanted in wanted.items() if is_wanted]

@@ -208,9 +208,10 @@ class Checks:
         scale = 1 + 2j if dtype.is_complex else 1
         mine = (values[self.rank] * scale).to(dtype)
         dist.all_reduce(tensor := self.put(mine))
+        wanted = (values.sum(0) * scale).to(dtype)
         # UCC only logs that it cannot add a type, and PyTorch raises nothing.
-        if self.backend == "ucc" and self.size > 1 and torch.equal(tensor.cpu(), mine):
+        if self.backend == "ucc" and torch.equal(tensor.cpu(), mine) and not torch.equal(mine, wanted):
             raise Unsupported("ucc leaves the tensor unreduced, and raises no error")
         if dtype == torch.bool:  # some backends add the bytes, and leave a true that is not 1
             tensor = tensor.cpu().view(torch.uint8) != 0
-        expect(tensor, (values.sum(0) * scale).to(dtype), f"all_reduce of {dtype}")
+        expect(tensor, wanted, f"all_reduce of {dtype}")
