@@ -1,4 +1,4 @@
-"""The quick profile's flags for nvcc, through the real CMake. The C++ compiler stands in for nvcc: nothing is compiled."""
+"""The quick profile's flags for nvcc, through the real CMake. Nothing is compiled, so g++ stands in for nvcc."""
 
 import json
 import subprocess
