@@ -43,3 +43,9 @@ def test_what_pytorchs_own_backend_rules_out():
     assert "--addon --replace" in finding.fix
     assert "rules out" not in lacks.of_mpi_backend(report(["bool"]))[0].cause
     assert lacks.of_mpi_backend(report([])) == []
+
+
+def test_a_lone_unsupported_check_shows_its_reason(capsys):
+    result = Result("ucc", "cpu", "float16", 2, "unsupported", "unreduced")
+    cli_report.show(Report("2.14.0", (result,), {}, ("node1",), ()), Output(as_json=False, debug=False, verbose=False))
+    assert "float16 (unreduced)" in capsys.readouterr().out

@@ -70,7 +70,7 @@ def _by_status(results: Sequence[Result], *, lists_passes: bool) -> list[tuple[s
         elif alike:
             # One reason for all is worth showing. Otherwise they are torch's own errors, which --json has.
             reasons = {result.detail for result in alike}
-            reason = f" ({alike[0].detail})" if status == "unsupported" and len(reasons) == 1 < len(alike) else ""
+            reason = f" ({alike[0].detail})" if status == "unsupported" and len(reasons) == 1 else ""
             rows.append((status, ", ".join(result.check for result in alike) + reason))
     return rows
 
