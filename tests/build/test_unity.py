@@ -260,15 +260,19 @@ def test_one_eviction_mends_a_group(tmp_path, compiler, files, evicted):
     assert failures(tmp_path, unity, compiler) == []
 
 
-def test_kernels_that_give_their_shared_memory_two_types_are_kept_apart(tmp_path):
-    kernel = "__global__ void {}(int* out) {{ extern __shared__ {} smem[]; *out = smem[0]; }}"
-    types = {"a": "unsigned char", "b": "int", "c": "unsigned  char"}
-    unity = unity_build(tmp_path, {f"{name}.cu": kernel.format(name, each) for name, each in types.items()})
+def assert_b_is_rightly_left_out(tmp_path, unity, nvcc_mode, complaint):
     assert [[unit.path for unit in group] for group in unity.groups.values()] == [["a.cu", "c.cu"]]
     if shutil.which(NVCC):
         assert failures(tmp_path, unity, NVCC) == []
         (tmp_path / "both.cu").write_text('#include "a.cu"\n#include "b.cu"\n')
-        assert b"incompatible" in subprocess.run([NVCC, "-ptx", "both.cu"], cwd=tmp_path, capture_output=True).stderr
+        assert complaint in subprocess.run([NVCC, nvcc_mode, "both.cu"], cwd=tmp_path, capture_output=True).stderr
+
+
+def test_kernels_that_give_their_shared_memory_two_types_are_kept_apart(tmp_path):
+    kernel = "__global__ void {}(int* out) {{ extern __shared__ {} smem[]; *out = smem[0]; }}"
+    types = {"a": "unsigned char", "b": "int", "c": "unsigned  char"}
+    unity = unity_build(tmp_path, {f"{name}.cu": kernel.format(name, each) for name, each in types.items()})
+    assert_b_is_rightly_left_out(tmp_path, unity, "-ptx", b"incompatible")
 
 
 def test_a_cuda_file_with_a_global_using_directive_stays_alone(tmp_path):
@@ -278,11 +282,7 @@ def test_a_cuda_file_with_a_global_using_directive_stays_alone(tmp_path):
         "c.cu": "namespace at {} namespace c10 { using namespace at; }",
     }
     unity = unity_build(tmp_path, files)
-    assert [[unit.path for unit in group] for group in unity.groups.values()] == [["a.cu", "c.cu"]]
-    if shutil.which(NVCC):
-        assert failures(tmp_path, unity, NVCC) == []
-        (tmp_path / "both.cu").write_text('#include "a.cu"\n#include "b.cu"\n')
-        assert b"ambiguous" in subprocess.run([NVCC, "-c", "both.cu"], cwd=tmp_path, capture_output=True).stderr
+    assert_b_is_rightly_left_out(tmp_path, unity, "-c", b"ambiguous")
 
 
 def test_a_header_that_forbids_operators_does_so_only_for_its_own_file(tmp_path):

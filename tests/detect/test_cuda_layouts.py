@@ -55,7 +55,9 @@ def test_pip_s_wheels_in_the_target(tmp_path):
     site = detect(prefix=str(tmp_path), env={"PATH": "/nowhere"})
     (found,) = found_under(tmp_path, site.cuda)
     assert found.layout == "pip"
-    assert {"cudart", "cublas", "cufft", "curand", "cusolver", "cusparse", "nvrtc"} <= set(found.missing)
+    # The driver's own library, where the machine has one, does for its stub.
+    lacked = tuple(name for name in found.missing if name != "the driver's stub library")
+    assert lacked == ("cudart", "cublas", "cufft", "curand", "cusolver", "cusparse", "nvrtc")
     assert [(n.library, n.library_version) for n in site.nccl[:1]] == [
         (f"{packages}/nvidia/nccl/lib/libnccl.so.2", "2.27.5")
     ]

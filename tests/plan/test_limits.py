@@ -223,7 +223,7 @@ def test_only_quick_leaves_nvcc_s_host_code_unoptimised():
     def flags(profile, toolkit):
         return planned("2.13", {"profile": profile}, toolkit=toolkit).cmake.get("CMAKE_CUDA_FLAGS_MINSIZEREL", "")
 
-    assert "-O0" in flags("quick", "12.6")
+    assert flags("quick", "12.6") == "-O0 -DNDEBUG -w"
     assert flags("full", "12.6") == flags("quick", "") == ""
 
 
