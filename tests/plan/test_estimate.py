@@ -21,7 +21,14 @@ def test_the_time_is_that_of_the_tree_which_is_built(asked, cpu_hours):
     assert plan.estimated_seconds * 2 / 3600 == pytest.approx(cpu_hours, rel=0.1)
 
 
-def test_the_disk_of_debians_tree_is_not_overstated_so_far_that_a_build_which_fits_is_refused():
-    peak_gb = 2.1
-    plan = plan_for(SITE, Request(source="debian", profile="lean", settings=CLANG))
+@pytest.mark.parametrize(
+    ("asked", "peak_gb"),
+    [
+        ({"source": "debian", "profile": "lean", "settings": CLANG}, 2.1),
+        ({"torch": "2.14.1", "profile": "lean", "settings": CLANG}, 2.4),
+        ({"torch": "2.14.1", "profile": "full"}, 8.0),
+    ],
+)
+def test_the_disk_is_not_overstated_so_far_that_a_build_which_fits_is_refused(asked, peak_gb):
+    plan = plan_for(SITE, Request(**asked))
     assert peak_gb <= plan.estimated_disk_bytes / 2**30 < 2 * peak_gb
