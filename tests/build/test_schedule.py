@@ -45,14 +45,15 @@ def test_the_longest_go_first_and_the_original_file_agrees_that_they_are_done(bu
     assert set(timing.slowest(ninja.logged_steps(build_dir))) <= {"batch.cpp", *SIZES}
 
 
-def costs_of(tree, texts, **options):
+def costs_of(tree, texts, flags="", **options):
     """The estimated seconds of each of these files, in a tree that compiles them."""
     build = tree / "build"
     build.mkdir(exist_ok=True)
     for name, text in texts.items():
         (tree / name).parent.mkdir(parents=True, exist_ok=True)
         (tree / name).write_text(text)
-    (build / "build.ninja").write_text("".join(f"build {name}.o: CXX_COMPILER__t ../{name}\n" for name in texts))
+    edges = (f"build {name}.o: CXX_COMPILER__t ../{name}\n  FLAGS = {flags}\n" for name in texts)
+    (build / "build.ninja").write_text("".join(edges))
     return [each.seconds for each in Schedule(build, **options).compiles]
 
 
@@ -62,6 +63,13 @@ def test_optimising_onednn_costs_over_three_times_as_much_as_other_bundled_code(
     for is_optimised, ratio in ((False, 1), (True, 3.6)):
         onednn, gloo = costs_of(tmp_path, texts, is_optimised=is_optimised)
         assert onednn / gloo == pytest.approx(ratio, rel=0.1)
+
+
+@pytest.mark.parametrize(("gpu", "are_dear"), [("80", False), ("89", False), ("90a", True), ("100", True)])
+def test_cutlass_kernels_are_dear_only_from_hopper_on(tmp_path, gpu, are_dear):
+    texts = {f"aten/native/cuda/{name}.cu": " " * 30_000 for name in ("Fill", "RowwiseScaledMM", "GroupMM")}
+    plain, *cutlass = costs_of(tmp_path, texts, f"-gencode arch=compute_{gpu},code=sm_{gpu}", is_optimised=False)
+    assert all(cost > 3 * plain if are_dear else cost == plain for cost in cutlass)
 
 
 def test_clangs_shortcut_lowers_the_cost_only_of_the_files_that_register(tmp_path):

@@ -109,7 +109,7 @@ class Schedule:
 def _estimated(edge: re.Match[str], build_dir: Path, is_optimised: bool, has_clangs_shortcut: bool) -> Compile:
     sizes = _sizes(build_dir / edge[3])
     # Within the tree, since the folders above it could be called anything.
-    kinds = {path: kind_of(f"/{os.path.relpath(path, build_dir.parent)}") for path in sizes}
+    kinds = {path: kind_of(f"/{os.path.relpath(path, build_dir.parent)}", edge.string) for path in sizes}
     dearest = max(kinds.values(), key=lambda kind: kind.headers)
     seconds = dearest.headers + sum(kind.per_file + kind.per_kb * sizes[path] / 1000 for path, kind in kinds.items())
     if is_optimised:

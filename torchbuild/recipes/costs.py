@@ -16,6 +16,7 @@ class Kind:
     optimised: float
     optimised_in_group: float = 0
     optimised_by_clang: float = 0
+    flags: str = ""
 
 
 @cache
@@ -23,5 +24,5 @@ def kinds() -> tuple[Kind, ...]:
     return recipes.read(dict[str, tuple[Kind, ...]], "costs")["kinds"]
 
 
-def kind_of(path: str) -> Kind:
-    return next(kind for kind in kinds() if re.search(kind.pattern, path))
+def kind_of(path: str, flags: str) -> Kind:
+    return next(kind for kind in kinds() if re.search(kind.pattern, path) and re.search(kind.flags, flags))
