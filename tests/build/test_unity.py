@@ -178,6 +178,13 @@ USES_DETAIL = '#include "base.h"\nnamespace at::native { int g() { return detail
             "a.cpp": '#include "h.h"',
             "b.cpp": "static int f() { return 2; }",
         },
+        {
+            "stub.h": "#pragma once\n#define DECLARE_DISPATCH(fn, name) struct name##_type { using type = fn; };",
+            "f.h": '#pragma once\n#include "stub.h"\nnamespace at { DECLARE_DISPATCH(void (*)(int, int), clamp) }',
+            "g.h": '#pragma once\n#include "stub.h"\nnamespace at { DECLARE_DISPATCH(\n  int*, clamp\n) }',
+            "a.cpp": '#include "f.h"',
+            "b.cpp": '#include "g.h"',
+        },
     ],
     ids=[
         "two aliases",
@@ -187,6 +194,7 @@ USES_DETAIL = '#include "base.h"\nnamespace at::native { int g() { return detail
         "hidden by a source",
         "hidden by a header",
         "defined in a header",
+        "two dispatch stubs",
     ],
 )
 def test_files_whose_headers_would_clash_are_kept_apart(tmp_path, files):
@@ -203,6 +211,21 @@ def test_files_whose_headers_would_clash_are_kept_apart(tmp_path, files):
 )
 def test_a_guarded_header_is_shared(tmp_path, guard):
     assert len(unity_build(tmp_path, {"h.h": guard, "a.cpp": '#include "h.h"', "b.cpp": '#include "h.h"'}).groups) == 1
+
+
+@pytest.mark.parametrize(
+    "own", ["#ifndef ENFORCE\n#define ENFORCE(x) 0\n#endif", "#undef ENFORCE\n#define ENFORCE(x) 0", "#undef ENFORCE"]
+)
+def test_restoring_a_files_macro_takes_no_headers_macro_from_its_neighbour(tmp_path, own):
+    files = {
+        "logging.h": "#pragma once\n#define ENFORCE(x) x\n#define CASE 1\n#undef CASE",
+        "a.cpp": f'#include "logging.h"\n{own}',
+        "b.cpp": '#include "logging.h"\nint b = ENFORCE(1);',
+        "c.cpp": '#include "logging.h"\n#define CASE 2',
+    }
+    unity = unity_build(tmp_path, files)
+    assert [[unit.path for unit in group] for group in unity.groups.values()] == [["b.cpp", "c.cpp"]]
+    assert failures(tmp_path, unity) == []
 
 
 def test_a_file_that_takes_only_its_own_operators_is_kept_from_one_that_takes_all(tmp_path):

@@ -43,7 +43,10 @@ class Scanner:
         closures = {source: reachable(source, self._headers_of) for source in sources}
         opening: dict[str, set[str]] = defaultdict(set)
         defining: dict[str, set[str]] = defaultdict(set)
+        setting: dict[str, set[str]] = defaultdict(set)
         for path, leaks in self._leaks.items():
+            for macro in leaks.lasting_macros if path not in closures else ():
+                setting[macro].add(path)
             for namespace in leaks.namespaces:
                 opening[namespace].add(path)
             for name in leaks.definitions if path not in closures else ():
@@ -72,6 +75,8 @@ class Scanner:
             rivals = set().union(
                 *(opening[namespace] for namespace in hiding),
                 *(defining[name] - files for name in self._leaks[source].definitions),
+                # Restoring the file's macros after it would take a header's own definition from the next file.
+                *(setting[macro] & files for macro in self._leaks[source].macros),
                 *(contested[path] - files for path in files),
                 *(including[header] - files for header in unguarded & files),
             )

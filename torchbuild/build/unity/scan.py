@@ -40,6 +40,8 @@ class Leaks:
     """Local names that only stand for something else, with their definitions: two files may agree on one."""
     mentioned_names: set[str] = field(default_factory=set)
     macros: set[str] = field(default_factory=set)
+    lasting_macros: set[str] = field(default_factory=set)
+    """Those that are still defined at its end."""
     header_switches: set[str] = field(default_factory=set)
     """Macros defined ahead of an #include, which may change what it declares."""
     using_directives: set[str] = field(default_factory=set)
@@ -100,6 +102,9 @@ def _read_directive(line: str, leaks: Leaks) -> None:
     ((kind, name, rest),) = _DIRECTIVE.findall(line)
     if kind in ("define", "undef"):
         leaks.macros.add(name)
+        leaks.lasting_macros.discard(name)
+        if kind == "define" and name not in _HARMLESS_SWITCHES:
+            leaks.lasting_macros.add(name)
         leaks.mentioned_names.update(_WORD.findall(rest))
     elif kind == "include":
         leaks.includes += _INCLUDED.findall(rest)[:1]
@@ -139,6 +144,10 @@ def _read_declarations(tokens: Iterator[str], scopes: list[str | None], leaks: L
             inside = _until_closed(tokens, "(", ")", leaks)
             if inside[:1] == ["*"]:  # a pointer to a function has its name in here
                 statement += inside[1:2]
+            if statement[-1:] == ["DECLARE_DISPATCH"]:  # its last argument names a type for one signature
+                stub = "::".join([*filter(None, scopes), *inside[-1:]])
+                leaks.definitions.add(stub)
+                leaks.signatures.add(stub)
             statement += ["(", ")"]
         else:
             statement.append(token)
