@@ -41,12 +41,6 @@ class Retries:
         return replace(self.failed.setup, variables={**self.failed.setup.variables, **variables})
 
 
-def verify(setup: Setup, mpi: Mpi) -> tuple[World, list[Finding]]:
-    """Form a world of `mpi` under the setup's launcher. The findings say why PyTorch could not use it."""
-    found = world.form(setup, mpi.library)
-    return found, [*found.wrong_values(), *found.lacks_threads(mpi)] if found.formed else [explain(found, mpi)]
-
-
 def explain(failed: World, mpi: Mpi | None, interface: str = "") -> Finding:
     """The cause, with a fix that was seen to work if one is found. `interface` reaches the other nodes."""
     setup, job = failed.setup, failed.job
