@@ -44,7 +44,7 @@ print(f"{len(costs)} compiles")
 print(f"estimated {sum(costs.values()) / 60:.0f} CPU-minutes, took {sum(step.seconds for step in steps) / 60:.0f}")
 errors = {}
 for count, step in enumerate(steps[:-1], 1):
-    forecast = timing.seconds_left(costs, steps[:count], step.ended, arguments.jobs)
+    forecast = timing.Forecast().seconds_left(costs, steps[:count], step.ended, arguments.jobs)
     errors.setdefault(int(10 * step.ended / end), []).append((forecast, max(end - step.ended, 1)))
 for tenth, pairs in errors.items():
     shares = [forecast / truth - 1 for forecast, truth in pairs]

@@ -86,9 +86,17 @@ def test_the_forecast_learns_the_machines_pace(jobs, pace):
     end = steps[-1].ended
     for count, step in enumerate(steps, 1):
         if 0.2 < step.ended / end < 0.9:
-            assert timing.seconds_left(costs, steps[:count], step.ended, jobs) == pytest.approx(
+            assert timing.Forecast().seconds_left(costs, steps[:count], step.ended, jobs) == pytest.approx(
                 end - step.ended, rel=0.25
             )
+
+
+@pytest.mark.parametrize("pace", [0.25, 3])
+def test_the_first_forecast_of_a_run_has_the_pace_of_the_canaries(pace):
+    forecast, canary_costs = timing.Forecast(), {f"canary{number}": 15 for number in range(40)}
+    forecast.learn(canary_costs, [ninja.Step(output, 0, 15 * pace, "") for output in canary_costs])
+    costs = {f"file{number}": 30 for number in range(100)}
+    assert forecast.seconds_left(costs, [], 0, 2) == pytest.approx(1500 * pace, rel=0.3)
 
 
 def test_the_display_gives_a_time_only_once_there_is_a_forecast(monkeypatch):

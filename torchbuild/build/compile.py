@@ -38,6 +38,7 @@ class _Run:
     context: Context
     costs: Mapping[str, float]
     jobs: int
+    forecast: timing.Forecast | None = None
     failures: list[list[str]] = field(default_factory=list)
     was_killed: bool = False
     _open_failure: list[str] = field(default_factory=list)
@@ -49,7 +50,7 @@ class _Run:
         if status := ninja.STATUS.match(line):
             self.close_failure()
             self._ended.add(ninja.output_of(line))
-            self._forecast()
+            self._tell_time_left()
             self.context.progress.advanced(int(status[1]), int(status[2]))
         elif line.startswith(("FAILED: ", "ninja: error")):
             self.close_failure()
@@ -71,12 +72,14 @@ class _Run:
     def is_hopeless(self) -> bool:
         return self.was_killed or bool(self.real_failures)
 
-    def _forecast(self) -> None:
+    def done(self) -> list[ninja.Step]:
+        return [step for step in ninja.logged_steps(self.context.work.build_dir) if step.output in self._ended]
+
+    def _tell_time_left(self) -> None:
         elapsed = time.monotonic() - self._started
-        if self.costs and elapsed > self._next_forecast:
+        if self.forecast and self.costs and elapsed > self._next_forecast:
             self._next_forecast = elapsed + _SECONDS_BETWEEN_FORECASTS
-            done = (step for step in ninja.logged_steps(self.context.work.build_dir) if step.output in self._ended)
-            left = timing.seconds_left(self.costs, done, elapsed, self.jobs)
+            left = self.forecast.seconds_left(self.costs, self.done(), elapsed, self.jobs)
             self.context.progress.weighed(elapsed / (elapsed + left))
 
 
@@ -86,6 +89,7 @@ class _Compiler:
     env: Mapping[str, str]
     unity: UnityBuild | None
     limits: Limits | None
+    forecast: timing.Forecast = field(default_factory=timing.Forecast)
 
     def run(self) -> None:
         schedule, file, limits = self._prepare()
@@ -129,13 +133,15 @@ class _Compiler:
         context = self.context
         while True:
             schedule, file, limits = self._prepare()
-            compiles = [] if targets else schedule.among(ninja.to_do(file, self.env))
-            run = _Run(context, {each.output: each.seconds for each in compiles}, limits.jobs)
+            costs = {each.output: each.seconds for each in schedule.among(ninja.to_do(file, self.env, targets))}
+            # Only the run for everything can tell when the stage ends. The others show the machine's pace.
+            run = _Run(context, costs, limits.jobs, None if targets else self.forecast)
             # A unity group that fails is mended afterwards, so it must not stop the others.
             options = ["-j", str(limits.jobs), "-k", "0" if self.unity and not targets else "1"]
             argv = ["ninja", "-C", str(file.parent), "-f", file.name, *options, *targets]
             context.progress.weighed(0)
             result = context.stream(argv, run.on_line, env=self.env, stop=run.is_hopeless)
+            self.forecast.learn(costs, run.done())
             if result.ok:
                 return
             run.close_failure()
