@@ -120,7 +120,8 @@ def _check_ranks(context: Context, mpi: Mpi) -> list[Finding]:
         setup = launch.Setup(sys.executable, launch.Layout(_RANKS), launcher, _run_env(context), timeout, context.log)
         found = world.form(setup, mpi.library)
         if found.formed:
-            return [*found.wrong_values(), *found.lacks_threads(mpi)]
+            float16 = [] if context.plan.is_addon else world.dies_of_float16(found.setup, mpi, mpi.library)
+            return [*found.wrong_values(), *found.lacks_threads(mpi), *float16]
         if found.is_split:
             return [remedies.explain(found, mpi)]
         problem = f"{launcher.path} {found.job.ending.outcome} on a small program"

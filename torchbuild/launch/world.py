@@ -5,11 +5,14 @@ from dataclasses import dataclass, replace
 from torchbuild.launch import post_mortem
 from torchbuild.launch.job import Job, Setup
 from torchbuild.launch.launcher import Layout
-from torchbuild.model import Finding, Mpi, error
+from torchbuild.model import Finding, Mpi, error, warning
 from torchbuild.ranks.programs import all_reduce
 from torchbuild.ranks.programs.all_reduce import THREAD_LEVELS
-from torchbuild.ranks.programs.events import Joined
+from torchbuild.ranks.programs.events import Ended, Joined, Started
 from torchbuild.recipes import mpi as mpi_recipe
+
+# An MPI that cannot start at all is the next launch's to explain, and should not be waited for twice.
+_SECONDS_FOR_A_PAIR = 30
 
 
 @dataclass(frozen=True)
@@ -55,10 +58,28 @@ def gpu_transport_switches() -> set[str]:
     return {name for flavor in flavors if flavor.gpu_transports for name in flavor.gpu_switches}
 
 
-def attempt(setup: Setup, library: str) -> World:
+def attempt(setup: Setup, library: str, *, with_float16: bool = False) -> World:
     # The program has no GPU buffers, and links no transport for them.
     switches_off = dict.fromkeys(gpu_transport_switches() & {*setup.env, *setup.variables}, "0")
-    return World(setup, library, setup.run(all_reduce.__name__, library=library, variables=switches_off))
+    job = setup.run(all_reduce.__name__, library=library, variables=switches_off, with_float16=with_float16)
+    return World(setup, library, job)
+
+
+def dies_of_float16(setup: Setup, mpi: Mpi, library: str) -> list[Finding]:
+    """MPICH's mpi.h names a float16 even if its library lacks one, and PyTorch's own backend goes by the header."""
+    if mpi.abi != "mpich":
+        return []
+    pair = replace(setup, layout=Layout(2), timeout=min(setup.timeout, _SECONDS_FOR_A_PAIR))
+    job = attempt(pair, library, with_float16=True).job
+    begun, ended = (any(event.check == "float16" for event in job.events_of(kind)) for kind in (Started, Ended))
+    if not begun or ended:
+        return []
+    cause = (
+        f"{mpi.name} fails to sum float16, even without torch. "
+        "With PyTorch's own MPI backend, a float16 tensor may abort or hang a job."
+    )
+    fix = "send float32, or use torchbuild's backend, which needs no such type: torchbuild build --addon --replace"
+    return [warning("mpi-lacks-float16", cause, fix, post_mortem.best_error_line(job.other_lines))]
 
 
 def with_other_pmis(setup: Setup) -> list[Setup]:

@@ -34,6 +34,8 @@ def run(
     torch = target.torch
     launched, findings = _with_working_pmi(target, options)
     findings += [*_about(target, options), *target.remarks]
+    findings += (float16 := _float16_of_mpi(target, launched, options))
+    lacking = {"mpi": {"float16": "the MPI itself fails to sum it"} if float16 else {}}
     gpus = _gpus_of_ranks(torch, launched if target.launcher_for_all else target.local)
 
     results: list[Result] = []
@@ -42,7 +44,9 @@ def run(
         needs_launcher = backend == "mpi" or target.launcher_for_all
         setup = launched if needs_launcher else target.local
         for device in ["cuda"] if backend == "nccl" else ["cpu", "cuda"] if any(gpus) else ["cpu"]:
-            case = Case(backend, device, setup, target.mpi, target.built_against, options.bench)
+            case = Case(
+                backend, device, setup, target.mpi, target.built_against, options.bench, lacking.get(backend, {})
+            )
             if obstacle := _failure_before_start(case, torch, needs_launcher=needs_launcher):
                 results.append(case.result("available", "fail", obstacle.cause))
                 findings.append(obstacle)
@@ -86,6 +90,14 @@ def _with_working_pmi(target: Target, options: Options) -> tuple[Setup, list[Fin
     return replace(setup, launcher=found.setup.launcher), findings
 
 
+def _float16_of_mpi(target: Target, launched: Setup, options: Options) -> list[Finding]:
+    """Asked without torch, whose ranks would hang in the MPI's abort. The add-on does not use the MPI's float16."""
+    has_own_backend = "mpi" in target.torch.backends and not target.torch.files.addon
+    if not (has_own_backend and options.includes("mpi") and target.mpi and target.built_against and launched.launcher):
+        return []
+    return world.dies_of_float16(launched, target.mpi, target.built_against)
+
+
 def _try(case: Case, earlier: list[Trial]) -> tuple[Trial, list[Finding]]:
     """Run one backend on one device, in processes of its own, so that a crash is one result among others."""
     setup = case.setup
@@ -99,6 +111,7 @@ def _try(case: Case, earlier: list[Trial]) -> tuple[Trial, list[Finding]]:
             rendezvous=folder,
             is_local=not setup.launcher,
             with_bench=case.bench,
+            lacking=case.lacking,
         )
     mpi_passed = any(trial.case.backend == "mpi" and trial.is_usable for trial in earlier)
     results, findings = judge(case, job, lambda: site_faults.explain(case, job, mpi_passed=mpi_passed))

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from torchbuild.launch import Job, Setup, post_mortem, remedies
 from torchbuild.model import Finding, Mpi, Result, Status, error, note
@@ -19,6 +19,8 @@ class Case:
     mpi: Mpi | None = None
     built_against: str = ""
     bench: bool = False
+    lacking: dict[str, str] = field(default_factory=dict)
+    """The reason for each check that is not tried, since the library below torch would die of it."""
 
     @property
     def checks(self) -> tuple[str, ...]:

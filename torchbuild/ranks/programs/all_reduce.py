@@ -15,6 +15,7 @@ THREAD_LEVELS = ("single", "funneled", "serialized", "multiple")
 _COUNT, _PERIOD = traffic.VALUES, 251
 _OPEN_MPI_HANDLES = ("ompi_mpi_comm_world", "ompi_mpi_int", "ompi_mpi_op_sum")
 _MPICH_HANDLES = (0x44000000, 0x4C000405, 0x58000003)
+_MPICH_IN_PLACE, _MPICH_FLOAT16 = ctypes.c_void_p(-1), c_int(0x4C000246)
 
 
 def load(library: str) -> ctypes.CDLL:
@@ -40,7 +41,7 @@ def ramp(first: int, step: int) -> ctypes.Array[c_int]:
     return (c_int * _COUNT).from_buffer_copy(period * (_COUNT // _PERIOD + 1))
 
 
-def main(library: str, variables: dict[str, str]) -> None:
+def main(library: str, variables: dict[str, str], with_float16: bool = False) -> None:
     os.environ.update(variables)
     mpi = load(library)
     world, integer, add = handles(mpi)
@@ -59,6 +60,10 @@ def main(library: str, variables: dict[str, str]) -> None:
         call("MPI_Allreduce", mine, total, _COUNT, integer, add, world)
     is_right = bytes(total) == bytes(ramp(sum(range(size.value)), size.value))
     events.emit(events.Joined(size=size.value, thread_level=THREAD_LEVELS[level.value], is_right=is_right))
+    if with_float16 and not hasattr(mpi, _OPEN_MPI_HANDLES[0]):
+        events.emit(events.Started(check="float16"))
+        call("MPI_Allreduce", _MPICH_IN_PLACE, (ctypes.c_uint16 * _PERIOD)(), _PERIOD, _MPICH_FLOAT16, add, world)
+        events.emit(events.Ended(check="float16"))
     # MPICH over UCX's TCP can hang if one rank finalizes while another is still in its last call.
     time.sleep(0.1)
     call("MPI_Finalize")

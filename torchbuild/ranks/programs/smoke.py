@@ -74,7 +74,9 @@ def attempt(name: str, check: Callable[[], str | None]) -> str:
     return end.status
 
 
-def main(backend: str, device: str, size: int, rendezvous: str, is_local: bool, with_bench: bool) -> None:
+def main(
+    backend: str, device: str, size: int, rendezvous: str, is_local: bool, with_bench: bool, lacking: dict[str, str]
+) -> None:
     torch.set_num_threads(1)
     if backend == "nccl":  # only its log tells which transport it chose
         os.environ["NCCL_DEBUG"] = "INFO"
@@ -83,6 +85,9 @@ def main(backend: str, device: str, size: int, rendezvous: str, is_local: bool, 
     rank = Rank(backend, device, size, Rendezvous(rendezvous), is_local)
     *checks, last = check_names.checks(backend, with_bench)
     for name in checks:
+        if name in lacking:
+            events.emit(events.Ended(name, status="unsupported", detail=lacking[name]))
+            continue
         status = attempt(name, rank.named(name))
         if status == "fail":
             os._exit(1)  # the peers may be inside a call, and MPI_Finalize would wait for them
