@@ -10,6 +10,8 @@ import pytest
 
 from tests.command import clean_env, path_without_mpi, torchbuild
 from tests.standin.trees import VERSIONS, make_tree
+from torchbuild import api
+from torchbuild.build import timing
 
 pytestmark = pytest.mark.rig
 CANCEL_HOOKS = "cmake_language(DEFER GET_CALL_IDS ids)\ncmake_language(DEFER CANCEL_CALL ${{ids}})"
@@ -197,6 +199,22 @@ def test_a_canary_stops_a_long_compile_before_its_long_files(folder, mpich):
     assert "a clash" in run.finding("compile-failed")["evidence"]
     assert "canaries" in run.err
     assert len(list(folder.glob("work/source/build/**/cpu_long*.o"))) <= 1
+
+
+def test_the_first_time_left_knows_the_canaries_pace(folder, monkeypatch):
+    def seconds_left(forecast, *arguments):
+        learnt.append(forecast != timing.Forecast())
+        return 1
+
+    learnt = []
+    monkeypatch.setattr(timing.Forecast, "seconds_left", seconds_left)
+    for number in range(4):
+        (folder / f"pytorch/torch/csrc/cpu_long{number}.cpp").write_text(" " * 8_000_000)
+    places = {"source": folder / "pytorch", "workdir": folder / "work", "prefix": folder / "my env"}
+    break_the_last_step(folder)
+    with pytest.raises(api.Failure, match="Making the wheel failed"):
+        api.build(with_mpi=False, cuda="none", no_test=True, jobs=1, **places)
+    assert learnt[0]
 
 
 def test_a_header_that_only_a_late_file_needs_is_missed_among_the_canaries(folder):
