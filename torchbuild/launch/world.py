@@ -71,8 +71,8 @@ def dies_of_float16(setup: Setup, mpi: Mpi, library: str) -> list[Finding]:
         return []
     pair = replace(setup, layout=Layout(2), timeout=min(setup.timeout, _SECONDS_FOR_A_PAIR))
     job = attempt(pair, library, with_float16=True).job
-    begun, ended = (any(event.check == "float16" for event in job.events_of(kind)) for kind in (Started, Ended))
-    if not begun or ended:
+    begun, ended = {each.check for each in job.events_of(Started)}, {each.check for each in job.events_of(Ended)}
+    if "float16" not in begun - ended:
         return []
     cause = (
         f"{mpi.name} fails to sum float16, even without torch. "
