@@ -72,6 +72,13 @@ def test_cutlass_kernels_are_dear_only_from_hopper_on(tmp_path, gpu, are_dear):
     assert all(cost > 3 * plain if are_dear else cost == plain for cost in cutlass)
 
 
+def test_three_gpu_architectures_cost_a_kernel_over_twice_one_and_leave_the_cxx_as_it_is(tmp_path):
+    texts = dict.fromkeys(("aten/native/cuda/Fill.cu", "aten/native/Fill.cpp"), " " * 30_000)
+    flags = [f"-gencode arch=compute_{gpu},code={kind}_{gpu}" for gpu in (80, 86, 90) for kind in ("sm", "compute")]
+    kernel, cxx = costs_of(tmp_path, texts, " ".join(flags[:2]))
+    assert costs_of(tmp_path, texts, " ".join(flags)) == [pytest.approx(2.2 * kernel), cxx]
+
+
 def test_clangs_shortcut_lowers_the_cost_only_of_the_files_that_register(tmp_path):
     names = ("build/aten/src/ATen/RegisterCPU.cpp", "aten/src/ATen/native/Fill.cpp", "torch/csrc/python_dimname.cpp")
     texts = dict.fromkeys(names, " " * 30_000)

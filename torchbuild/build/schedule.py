@@ -16,6 +16,7 @@ from torchbuild.recipes.costs import Kind, kind_of
 
 _COMPILE = re.compile(r"build (\S+): (C|CXX|CUDA)_COMPILER\S* (\S+)")
 _INCLUDED_SOURCE = re.compile(r'^#include "(.+\.(?:cpp|cc|cu))"$', re.MULTILINE)
+_GPU = re.compile(r"arch=compute_(\w+)")
 # A file's weight is in bytes of source, and tells how much memory it needs. Its headers weigh about this much.
 HEADERS = 100_000
 _NOT_YET_GENERATED = 1_000_000
@@ -112,6 +113,7 @@ def _estimated(edge: re.Match[str], build_dir: Path, is_optimised: bool, has_cla
     kinds = {path: kind_of(f"/{os.path.relpath(path, build_dir.parent)}", edge.string) for path in sizes}
     dearest = max(kinds.values(), key=lambda kind: kind.headers)
     seconds = dearest.headers + sum(kind.per_file + kind.per_kb * sizes[path] / 1000 for path, kind in kinds.items())
+    seconds *= 1 + dearest.per_further_gpu * max(0, len(set(_GPU.findall(edge.string))) - 1)
     if is_optimised:
         seconds *= _optimising_factor(dearest, is_group=len(sizes) > 1, has_clangs_shortcut=has_clangs_shortcut)
     return Compile(edge.string, edge[1], edge[2], edge[3], HEADERS + _weight(sizes), seconds)

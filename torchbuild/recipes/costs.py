@@ -16,6 +16,7 @@ class Kind:
     optimised: float
     optimised_in_group: float = 0
     optimised_by_clang: float = 0
+    per_further_gpu: float = 0
     flags: str = ""
 
 
