@@ -185,6 +185,8 @@ USES_DETAIL = '#include "base.h"\nnamespace at::native { int g() { return detail
             "a.cpp": '#include "f.h"',
             "b.cpp": '#include "g.h"',
         },
+        {f"{name}.h": f"#pragma once\nnamespace {{ constexpr int kIndex = sizeof('{name}'); }}" for name in "fg"}
+        | {"a.cpp": '#include "f.h"', "b.cpp": '#include "g.h"'},
     ],
     ids=[
         "two aliases",
@@ -195,6 +197,7 @@ USES_DETAIL = '#include "base.h"\nnamespace at::native { int g() { return detail
         "hidden by a header",
         "defined in a header",
         "two dispatch stubs",
+        "two constants",
     ],
 )
 def test_files_whose_headers_would_clash_are_kept_apart(tmp_path, files):

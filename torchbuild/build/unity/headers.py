@@ -52,7 +52,7 @@ class Scanner:
             for name in leaks.definitions if path not in closures else ():
                 defining[name].add(path)
         contested = {
-            path: set().union(*(defining[name] for name in leaks.signatures)) - {path}
+            path: set().union(*(defining[name] for name in leaks.exclusive)) - {path}
             for path, leaks in self._leaks.items()
         }
         including: dict[str, set[str]] = defaultdict(set)

@@ -53,8 +53,8 @@ class Leaks:
     """Those that it opens, in full, as at::native."""
     definitions: set[str] = field(default_factory=set)
     """The local names in full."""
-    signatures: set[str] = field(default_factory=set)
-    """The definitions that name a function's type. Kernels' headers reuse such names for different types."""
+    exclusive: set[str] = field(default_factory=set)
+    """The definitions of a function's type, a dispatch stub or a constant. Kernels' headers reuse such names."""
     lookups: set[tuple[str, ...]] = field(default_factory=set)
     """For each qualifier, what the compiler tries: at::native::detail, then at::detail, for detail::f in at::native."""
 
@@ -78,6 +78,10 @@ def _enclosing(scopes: Sequence[str | None]) -> list[str]:
     """The full names of the open namespaces, outermost first."""
     parts = "::".join(filter(None, scopes)).split("::")
     return ["::".join(parts[:depth]) for depth in range(1, len(parts) + 1) if parts[0]]
+
+
+def _in_full(name: str, scopes: Sequence[str | None]) -> str:
+    return "::".join([*filter(None, scopes), name])
 
 
 def _noting_qualifiers(tokens: list[str], scopes: list[str | None], leaks: Leaks) -> Iterator[str]:
@@ -145,9 +149,8 @@ def _read_declarations(tokens: Iterator[str], scopes: list[str | None], leaks: L
             if inside[:1] == ["*"]:  # a pointer to a function has its name in here
                 statement += inside[1:2]
             if statement[-1:] == ["DECLARE_DISPATCH"]:  # its last argument names a type for one signature
-                stub = "::".join([*filter(None, scopes), *inside[-1:]])
-                leaks.definitions.add(stub)
-                leaks.signatures.add(stub)
+                leaks.definitions.add(stub := _in_full("".join(inside[-1:]), scopes))
+                leaks.exclusive.add(stub)
             statement += ["(", ")"]
         else:
             statement.append(token)
@@ -182,9 +185,11 @@ def _declare(statement: list[str], scopes: list[str | None], leaks: Leaks) -> No
     if None in scopes or words & _MAKES_LOCAL or is_constant or defines_type:
         names = set(_declared_names(statement))
         leaks.local_names |= names
-        leaks.definitions.update("::".join([*filter(None, scopes), name]) for name in names)
+        leaks.definitions.update(_in_full(name, scopes) for name in names)
         if statement[0] == "using" and "(" in words:
-            leaks.signatures.add("::".join([*filter(None, scopes), statement[1]]))
+            leaks.exclusive.add(_in_full(statement[1], scopes))
+        elif statement[0] == "constexpr" and "=" in words and "(" not in statement[: statement.index("=")]:
+            leaks.exclusive.update(_in_full(name, scopes) for name in names)
     # A member function must be specialised before any file has used it.
     leaks.must_be_alone |= statement[:3] == ["template", "<", ">"] and _specialises_a_member(statement)
 
