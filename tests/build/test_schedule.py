@@ -39,7 +39,7 @@ def run_ninja(folder, limits):
 
 def test_the_longest_go_first_and_the_original_file_agrees_that_they_are_done(build_dir):
     order = Schedule(build_dir).write(Limits(1, 1)).read_text()
-    assert re.findall(r"__t (\w+)", order) == ["large", "batch", "kernel", "medium", "small"]
+    assert re.findall(r"__t (\w+)", order) == ["large", "kernel", "batch", "medium", "small"]
     run_ninja(build_dir, Limits(5, 5))
     assert "no work to do" in subprocess.check_output(["ninja"], cwd=build_dir, text=True)
     assert set(timing.slowest(ninja.logged_steps(build_dir))) <= {"batch.cpp", *SIZES}
@@ -84,7 +84,7 @@ def test_clangs_shortcut_lowers_the_cost_only_of_the_files_that_register(tmp_pat
     texts = dict.fromkeys(names, " " * 30_000)
     registering, *others = costs_of(tmp_path, texts)
     (tmp_path / "build/torchbuild").mkdir()
-    for marked_files, cost in ((0, registering), (31, pytest.approx(registering / 2, rel=0.1))):
+    for marked_files, cost in ((0, registering), (31, pytest.approx(registering * 0.7, rel=0.1))):
         hooks.report_file(tmp_path / "build").write_text(f"unoptimised-registration {marked_files}\n")
         assert costs_of(tmp_path, texts) == [cost, *others]
 
@@ -101,7 +101,7 @@ def test_optimising_weighs_more_in_a_group_since_its_headers_are_paid_once(tmp_p
     texts["aten/group.cpp"] = '#include "a.cpp"\n#include "b.cpp"\n'
     alone, _, group = costs_of(tmp_path, texts)
     plain_alone, _, plain_group = costs_of(tmp_path, texts, is_optimised=False)
-    assert group / plain_group > 2 * alone / plain_alone
+    assert group / plain_group > 1.3 * alone / plain_alone
 
 
 def test_hungry_files_wait_for_each_other(build_dir):

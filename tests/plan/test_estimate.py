@@ -13,6 +13,7 @@ CLANG = {"CC": "/sw/clang19.1.7/cc", "CXX": "/sw/clang19.1.7/c++"}
     ("asked", "cpu_hours"),
     [
         ({"torch": "2.14.1", "profile": "full"}, 12.5),
+        ({"torch": "2.14.1", "profile": "quick"}, 3.5),
         ({"source": "debian", "profile": "lean", "no_shortcuts": True}, 6.5),
     ],
 )
@@ -27,6 +28,7 @@ def test_the_time_is_that_of_the_tree_which_is_built(asked, cpu_hours):
         ({"source": "debian", "profile": "lean", "settings": CLANG}, 2.1),
         ({"torch": "2.14.1", "profile": "lean", "settings": CLANG}, 2.4),
         ({"torch": "2.14.1", "profile": "full"}, 8.0),
+        ({"torch": "2.14.1", "profile": "quick"}, 4.7),
     ],
 )
 def test_the_disk_is_not_overstated_so_far_that_a_build_which_fits_is_refused(asked, peak_gb):

@@ -53,11 +53,12 @@ def choose(draft: Draft) -> int:
 def estimate(draft: SourceDraft, jobs: int, *, is_unity_build: bool, shortcuts: tuple[str, ...]) -> tuple[int, int]:
     """Seconds and bytes."""
     profile = profiles()[draft.request.profile]
-    for_cpu = debian() if draft.source.debian_patched and not profile.batched else profile
+    for_cpu = debian() if draft.source.debian_patched else profile
     gpus = len(draft.env.get("TORCH_CUDA_ARCH_LIST", "").split(";")) if draft.is_on("USE_CUDA") else 0
     share = profile.batched_share if is_unity_build else 1
     cpu_hours = share * for_cpu.cpu_hours + gpus * profile.cuda_cpu_hours
     busy_cores = max(1, min(jobs, draft.site.resources.cores))
     headers_gb = _PRECOMPILED_HEADERS_GB if PRECOMPILED_HEADERS in shortcuts else 0
-    disk_gb = for_cpu.disk_gb + gpus * profile.cuda_disk_gb + headers_gb
+    # Most of what an unoptimised build keeps is its objects, whatever the tree.
+    disk_gb = (profile if profile.batched else for_cpu).disk_gb + gpus * profile.cuda_disk_gb + headers_gb
     return int(_SERIAL_SECONDS + cpu_hours * 3600 / busy_cores), int(disk_gb * _GB)
