@@ -201,7 +201,8 @@ def for_real_mpi(context_for, mpich, *, in_allocation, launcher=None):
 @pytest.mark.rig
 def test_in_an_allocation_ranks_get_the_tests_own_time_limit(context_for, mpich, monkeypatch):
     monkeypatch.setattr(preflight, "_SHORT_WAIT_SECONDS", 0.001)
-    assert preflight._check_ranks(*for_real_mpi(context_for, mpich, in_allocation=True)) == []
+    findings = preflight._check_ranks(*for_real_mpi(context_for, mpich, in_allocation=True))
+    assert {finding.id for finding in findings} <= {"mpi-lacks-float16"}  # as Debian 12's MPICH does
 
 
 @pytest.mark.rig
