@@ -201,8 +201,8 @@ def for_real_mpi(context_for, mpich, *, in_allocation, launcher=None):
 @pytest.mark.rig
 def test_in_an_allocation_ranks_get_the_tests_own_time_limit(context_for, mpich, monkeypatch):
     monkeypatch.setattr(preflight, "_SHORT_WAIT_SECONDS", 0.001)
-    findings = preflight._check_ranks(*for_real_mpi(context_for, mpich, in_allocation=True))
-    assert {finding.id for finding in findings} <= {"mpi-lacks-float16"}  # as Debian 12's MPICH does
+    monkeypatch.setattr(preflight.world, "dies_of_float16", lambda *_: [])  # Debian 12's does: see test_float16.py
+    assert preflight._check_ranks(*for_real_mpi(context_for, mpich, in_allocation=True)) == []
 
 
 @pytest.mark.rig

@@ -101,7 +101,7 @@ def test_optimising_weighs_more_in_a_group_since_its_headers_are_paid_once(tmp_p
     texts["aten/group.cpp"] = '#include "a.cpp"\n#include "b.cpp"\n'
     alone, _, group = costs_of(tmp_path, texts)
     plain_alone, _, plain_group = costs_of(tmp_path, texts, is_optimised=False)
-    assert group / plain_group > 1.3 * alone / plain_alone
+    assert group / plain_group == pytest.approx(1.36 * alone / plain_alone, rel=0.01)
 
 
 def test_hungry_files_wait_for_each_other(build_dir):
