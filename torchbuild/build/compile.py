@@ -133,8 +133,9 @@ class _Compiler:
         context = self.context
         while True:
             schedule, file, limits = self._prepare()
-            costs = {each.output: each.seconds for each in schedule.among(ninja.to_do(file, self.env, targets))}
             # Only the run for everything can tell when the stage ends. The others show the machine's pace.
+            compiles = schedule.compiles if targets else schedule.among(ninja.to_do(file, self.env))
+            costs = {each.output: each.seconds for each in compiles}
             run = _Run(context, costs, limits.jobs, None if targets else self.forecast)
             # A unity group that fails is mended afterwards, so it must not stop the others.
             options = ["-j", str(limits.jobs), "-k", "0" if self.unity and not targets else "1"]

@@ -45,12 +45,13 @@ class Scanner:
         defining: dict[str, set[str]] = defaultdict(set)
         setting: dict[str, set[str]] = defaultdict(set)
         for path, leaks in self._leaks.items():
-            for macro in leaks.lasting_macros if path not in closures else ():
-                setting[macro].add(path)
             for namespace in leaks.namespaces:
                 opening[namespace].add(path)
-            for name in leaks.definitions if path not in closures else ():
-                defining[name].add(path)
+            if path not in closures:
+                for name in leaks.definitions:
+                    defining[name].add(path)
+                for macro in leaks.lasting_macros:
+                    setting[macro].add(path)
         contested = {
             path: set().union(*(defining[name] for name in leaks.exclusive)) - {path}
             for path, leaks in self._leaks.items()
@@ -72,15 +73,15 @@ class Scanner:
                 for tried in set().union(*(lookups[path] for path in files))
                 for namespace in takewhile(lambda namespace: opening[namespace].isdisjoint(files), tried)
             }
+            own = self._leaks[source]
             rivals = set().union(
                 *(opening[namespace] for namespace in hiding),
-                *(defining[name] - files for name in self._leaks[source].definitions),
+                *(defining[name] - files for name in own.definitions),
                 # Restoring the file's macros after it would take a header's own definition from the next file.
-                *(setting[macro] & files for macro in self._leaks[source].macros),
+                *(setting[macro] & files for macro in own.macros),
                 *(contested[path] - files for path in files),
                 *(including[header] - files for header in unguarded & files),
             )
-            own = self._leaks[source]
             if _ONLY_ITS_OPERATORS in own.macros and "at::native" in own.namespaces:
                 rivals |= {_ALL_NATIVE_FUNCTIONS} - files
             return Reach(files, frozenset(rivals))
