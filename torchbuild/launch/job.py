@@ -32,6 +32,7 @@ NEEDED_EVERYWHERE = re.compile(
     r"|(GLOO|NCCL|RCCL|HSA|UCX|UCC|FI|OFI_NCCL|TORCH|PMIX_MCA|TORCHBUILD_MPI)_\w+|(APPTAINER|SINGULARITY)(ENV)?_\w+"
 )
 """What a rank on another node needs of this shell. Open MPI passes on its own variables, and no others."""
+_END_OF_AN_EVENT = re.compile(r'"id": "[0-9a-f]{16}"\}\s*$')
 _ROLES = ("rank", "local_rank")
 
 
@@ -42,19 +43,22 @@ class Job:
     other_lines: list[str] = field(default_factory=list)
     ending: process.Result = field(default_factory=lambda: process.Result(0))
     failed_at: float | None = None
+    _ids: set[str] = field(default_factory=set, init=False, repr=False)
 
     def parse_line(self, line: str) -> None:
         _, mark, text = line.partition(rank_events.MARK)
-        try:
-            event = json.loads(text) if mark else None
-        except ValueError:
-            event = None  # a launcher cut the line
-        if isinstance(event, dict) and "event" in event:
-            self.events.append(event)
-            if event.get("status") == "fail" or event["event"] == Died.kind:
-                self.note_failure()
-        elif line.strip():
-            self.other_lines.append(line.strip())
+        event = rank_events.parse(text) if mark else None
+        if not event:
+            if line.strip() and not mark and not _END_OF_AN_EVENT.search(line):
+                self.other_lines.append(line.strip())
+            return
+        if id := event.pop("id", None):
+            if id in self._ids:
+                return
+            self._ids.add(id)
+        self.events.append(event)
+        if event.get("status") == "fail" or event["event"] == Died.kind:
+            self.note_failure()
 
     def note_failure(self) -> None:
         self.failed_at = self.failed_at or time.monotonic()
@@ -153,8 +157,13 @@ class Setup:
         return job
 
     def _stream(self, job: Job, argv: list[str], env: Mapping[str, str]) -> process.Result:
+        last_line = ""
+
         def on_line(line: str) -> None:
-            self.log(line)
+            nonlocal last_line
+            if line.strip() and not (line == last_line and rank_events.MARK in line):
+                self.log(line)
+                last_line = line
             job.parse_line(line)
 
         result = process.stream(argv, on_line, timeout=self.timeout, env=env, stop=job.is_lost)

@@ -1,10 +1,11 @@
-"""What ranks report. Each event is one line of JSON on standard output, with the rank and its host."""
+"""What ranks report. Each event is one line of JSON, with the rank and its host."""
 
 from __future__ import annotations
 
 import json
 import os
 import socket
+import zlib
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, TypeVar
 
@@ -34,7 +35,28 @@ def decode(kind: type[E], encoded: dict[str, Any]) -> E:
 
 
 def emit(event: RankEvent, stream: int = 1) -> None:
-    os.write(stream, f"\n{MARK}{json.dumps(encode(event))}\n".encode())  # one write, so that ranks do not interleave
+    """Twice and with a checksum, since a busy launcher cuts a line anywhere, and puts another rank's output there."""
+    fields = {**encode(event), "id": os.urandom(8).hex()}
+    line = f"\n{MARK}{json.dumps({'checksum': _checksum(fields), **fields})}\n"
+    os.write(stream, (line + line).encode())
+
+
+def parse(text: str) -> dict[str, Any] | None:
+    """The event that follows the mark, unless it was cut."""
+    try:
+        fields = json.loads(text)
+    except ValueError:
+        return None
+    if not isinstance(fields, dict) or "event" not in fields:
+        return None
+    # Other programs' lines may have neither key. Ours begin with one and end with the other, so no cut loses both.
+    if "checksum" not in fields and "id" not in fields:
+        return fields
+    return fields if fields.pop("checksum", None) == _checksum(fields) else None
+
+
+def _checksum(fields: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps(fields).encode())
 
 
 @dataclass
