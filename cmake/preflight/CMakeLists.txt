@@ -2,11 +2,16 @@
 cmake_minimum_required(VERSION 3.18)
 project(TorchbuildPreflight C CXX)
 
-add_executable(probe probe.cpp)
+# A library, for the target's Python to load as it will load torch.
+add_library(probe SHARED probe.cpp)
+# Only for a program does the linker check the libraries' own needs, and PyTorch has one.
+file(WRITE "${CMAKE_BINARY_DIR}/main.cpp" "extern \"C\" int probe(); int main() { return probe(); }\n")
+add_executable(program "${CMAKE_BINARY_DIR}/main.cpp")
+target_link_libraries(program PRIVATE probe)
 
 if(USE_MPI)
   find_package(MPI REQUIRED)
-  target_link_libraries(probe PRIVATE MPI::MPI_CXX ${CMAKE_DL_LIBS})
+  target_link_libraries(probe PUBLIC MPI::MPI_CXX ${CMAKE_DL_LIBS})
   target_compile_definitions(probe PRIVATE PROBE_MPI)
 endif()
 

@@ -216,10 +216,17 @@ def test_an_mpi_that_does_not_run_stops_the_build_except_on_a_login_node(
 
 
 @pytest.mark.parametrize(
-    ("probe", "id"), [("exit 127", "mpi-does-not-load"), ("echo probe library=/other/libmpi.so", "mpi-library-swapped")]
+    ("mpi", "code", "id"),
+    [
+        (PLAN.mpi, "int gone(void); int probe(void) { return gone(); }", "mpi-does-not-load"),
+        (None, "int gone(void); int probe(void) { return gone(); }", "preflight-failed"),
+        (PLAN.mpi, '#include <stdio.h>\nint probe(void) { return puts(" library=/other"); }', "mpi-library-swapped"),
+    ],
 )
-def test_preflight_asks_the_loader(context_for, tmp_path, probe, id):
-    assert ids(preflight._check_library(context_for(PLAN), PLAN.mpi, script(tmp_path / "probe", probe))) == [id]
+def test_preflight_asks_the_loader(context_for, tmp_path, mpi, code, id):
+    context = context_for(replace(PLAN, mpi=mpi, python=replace(PLAN.python, executable=sys.executable)))
+    (found,) = preflight._check_loading(context, library(tmp_path / "libprobe.so", code))
+    assert (found.id, "undefined symbol: gone" in found.evidence) == (id, "gone" in code)
 
 
 def test_another_revision_than_the_records_is_a_warning(context_for, tmp_path):

@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from torchbuild import data, launch, process
@@ -12,10 +13,12 @@ from torchbuild.build.context import Context
 from torchbuild.launch import remedies, world
 from torchbuild.model import Failure, Finding, Mpi, error, warning
 from torchbuild.model.values import is_on, version_key
+from torchbuild.smoke import cxx_runtime
 
 # Where a failure to run would only be a warning, it is not worth a long wait.
 _SHORT_WAIT_SECONDS = 10
 _RANKS = 2
+_CALL_PROBE = "import ctypes, sys; ctypes.CDLL(sys.argv[1]).probe()"
 
 
 def check(context: Context, env: Mapping[str, str]) -> None:
@@ -37,7 +40,8 @@ def check(context: Context, env: Mapping[str, str]) -> None:
     if plan.mpi:
         headers = context.run(["ninja", "-C", folder, "-t", "deps"], fails_as=failure, env=env)
         context.report(*_check_header(plan.mpi, [folder / line.strip() for line in headers if line.endswith("/mpi.h")]))
-        context.report(*_check_library(context, plan.mpi, folder / "probe"))
+    context.report(*_check_loading(context, folder / "libprobe.so"))
+    if plan.mpi:
         context.report(*_check_ranks(context, plan.mpi))
 
 
@@ -92,18 +96,30 @@ def _run_env(context: Context) -> dict[str, str]:
     return environment.plain() | (plan.mpi.wrapper_env if plan.mpi else {}) | plan.runtime_env
 
 
-def _check_library(context: Context, mpi: Mpi, probe: Path) -> list[Finding]:
-    result = process.run([probe], env=_run_env(context))
+def _check_loading(context: Context, probe: Path) -> list[Finding]:
+    """In the target's Python, whose own run path has a say in which libraries are loaded."""
+    plan, env = context.plan, _run_env(context)
+    assert plan.python
+    python = plan.python.executable
+    result = process.run([python, "-I", "-c", _CALL_PROBE, probe], env=env)
     context.log(result.output)
-    loaded = re.search(r" library=(.+)", result.stdout)
-    if not loaded:
-        cause = f"A program linked against {mpi.name} {result.outcome} before it reached MPI_Init."
-        return [error("mpi-does-not-load", cause, "load the modules that this MPI needs", result.stderr.strip()[-300:])]
-    if os.path.realpath(loaded[1]) != os.path.realpath(mpi.library):
-        cause = f"A program linked against {mpi.library} loads {loaded[1]} instead, as torch would."
-        fix = f"take {Path(loaded[1]).parent} out of LD_LIBRARY_PATH (unload its module), or build against that MPI"
+    if too_old := cxx_runtime.too_old(result.stderr, f"{python} loads it, and so cannot load what is built."):
+        # The add-on is loaded after torch, which may bring a newer one. Its test tells in a minute.
+        return [too_old if plan.is_addon else replace(too_old, severity="error")]
+    if not result.ok:
+        against = f" and linked against {plan.mpi.name}" if plan.mpi else ""
+        cause = f"{python} {result.outcome} while loading a small library that was built as torch would be{against}."
+        id, said = "mpi-does-not-load" if plan.mpi else "preflight-failed", result.stderr.strip().rpartition("\n")[2]
+        return [error(id, cause, "load the modules that provide what the line above names", said)]
+    loaded = result.stdout.partition(" library=")[2].strip()
+    if plan.mpi and os.path.realpath(loaded) != os.path.realpath(plan.mpi.library):
+        cause = f"A program linked against {plan.mpi.library} loads {loaded} instead, as torch would."
+        fix = (
+            f"take {Path(loaded).parent} out of LD_LIBRARY_PATH (unload its module) and out of LDFLAGS, "
+            "or build against that MPI"
+        )
         return [error("mpi-library-swapped", cause, fix)]
-    return []
+    return cxx_runtime.after_other_packages(python, probe, env)
 
 
 def _check_ranks(context: Context, mpi: Mpi) -> list[Finding]:

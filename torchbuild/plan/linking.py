@@ -1,7 +1,10 @@
 """Run paths, so that the wheel finds its own libraries and its MPI with no LD_LIBRARY_PATH."""
 
 import posixpath
+import re
 import shlex
+from collections.abc import Iterable
+from pathlib import PurePosixPath
 
 from torchbuild.model import Compiler, Mpi
 from torchbuild.model.values import is_system_library_dir, version_key
@@ -10,9 +13,9 @@ from torchbuild.plan.draft import Draft
 
 def arrange(draft: Draft, mpi: Mpi | None, compiler: Compiler | None, *, own_libraries: bool = True) -> None:
     folders = [folder for folder in dict.fromkeys(draft.run_path) if folder and not is_system_library_dir(folder)]
-    if mpi and any(posixpath.dirname(other.library) in folders for other in draft.site.mpi if other != mpi):
-        # Another MPI shares a folder with something that we need, and may have our library's name.
-        folders = list(dict.fromkeys([posixpath.dirname(mpi.library), *folders]))
+    inherited = draft.wish("LDFLAGS")
+    if mpi:
+        folders = _ahead_of_other_mpis(folders, mpi, draft.site.mpi, compiler, inherited)
     if own_libraries:
         folders[:0] = ["$ORIGIN", "$ORIGIN/../lib"]
     flags = [f"-Wl,-rpath,{folder}" for folder in folders]
@@ -22,13 +25,28 @@ def arrange(draft: Draft, mpi: Mpi | None, compiler: Compiler | None, *, own_lib
     if draft.gpu_transport:
         # CMake puts these flags before the libraries, and the transport must be loaded before the MPI.
         flags += ["-Wl,--no-as-needed", draft.gpu_transport]
-    inherited = draft.wish("LDFLAGS")
     if compiler and _takes_mold(draft, compiler) and "-fuse-ld" not in inherited:
         flags.insert(0, "-fuse-ld=mold")
         reason += "; mold links fastest"
     # The user's flags come last: a conda environment's run path must not precede the MPI's.
     line = f"{shlex.join(flags)} {inherited}".strip()
     draft.cache(reason, **{f"CMAKE_{kind}_LINKER_FLAGS": line for kind in ("SHARED", "MODULE", "EXE")})
+
+
+def _ahead_of_other_mpis(
+    folders: list[str], mpi: Mpi, mpis: Iterable[Mpi], compiler: Compiler | None, ldflags: str
+) -> list[str]:
+    """Name even a system folder, if the loader would first meet another MPI, whose library may have the same name."""
+    own, others = posixpath.dirname(mpi.library), {posixpath.dirname(each.library) for each in mpis if each != mpi}
+    searched = {*folders, *re.findall(r"-rpath[,=]([^\s,]+)", ldflags)}
+    runtime = compiler.runtime_dir if compiler and compiler.runtime_dir in folders else ""
+    # conda's compilers add their environment's lib to every run path.
+    searched.update(map(str, PurePosixPath(runtime).parents))
+    if own in folders or others.isdisjoint(searched):
+        return folders
+    # The system's folder has a libstdc++ too, which may be too old for this compiler.
+    first = [runtime, own] if runtime and runtime not in others else [own]
+    return list(dict.fromkeys([*first, *folders]))
 
 
 def _takes_mold(draft: Draft, compiler: Compiler) -> bool:

@@ -4,13 +4,14 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
+from pathlib import Path
 
 from torchbuild import diagnose
 from torchbuild.launch import Setup, allocation, post_mortem, remedies, transport, world
 from torchbuild.model import Finding, Mpi, Report, Result, error, most_important_first, note, warning
 from torchbuild.ranks.programs import gpus as gpu_program
 from torchbuild.ranks.programs.events import Gpus
-from torchbuild.smoke import measurements, site_faults
+from torchbuild.smoke import cxx_runtime, measurements, site_faults
 from torchbuild.smoke.installed import Torch, addon_faults
 from torchbuild.smoke.options import Options
 from torchbuild.smoke.recommend import Trial, recommend
@@ -165,6 +166,10 @@ def _about(target: Target, options: Options) -> list[Finding]:
     if torch.files.marker.get("profile") == "quick":
         cause = "This torch was built with the quick profile: it is unoptimised, and unfit for training."
         findings.append(warning("quick-profile", cause, "for real work, build again with --profile lean or full"))
+    # PyPI's wheels need only an old libstdc++.
+    if not options.image and (torch.files.marker or ("mpi" in torch.backends and not torch.files.addon)):
+        library = Path(torch.files.folder, "lib/libtorch_cpu.so")
+        findings += cxx_runtime.after_other_packages(target.local.python, library, target.local.environments()[0])
     if options.layout.ranks == 1:
         findings.append(warning("one-rank", "With one rank nothing is communicated.", "test with -n 2 or more"))
     return findings
