@@ -269,11 +269,19 @@ TEMPLATE = "#pragma once\ntemplate <class T> int call(T value) { return overload
             "cde",
         ),
         (
+            {
+                "t.h": "#pragma once\ntemplate <int N> void f() {\nstatic_assert(N > 1);\nstatic_assert(N > 2); }",
+                "a.cpp": '#include "t.h"',
+                "d.cpp": '#include "t.h"\nvoid d() { f<0>(); }',
+            },
+            "de",
+        ),
+        (
             {"h.h": "#define ABSENT", "a.cpp": '#include "h.h"', "d.cpp": '#ifdef ABSENT\n#include "absent.h"\n#endif'},
             "de",
         ),
     ],
-    ids=["own errors", "in a header", "in a template", "fatal"],
+    ids=["own errors", "in a header", "in a template", "twice in a template", "fatal"],
 )
 def test_one_eviction_mends_a_group(tmp_path, compiler, files, evicted):
     if not shutil.which(compiler):

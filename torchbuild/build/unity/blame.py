@@ -14,6 +14,8 @@ _MESSAGE = re.compile(
 )
 # gcc names a template's users before the error; clang and nvcc after it.
 _LATER_USER = re.compile(r"(\S+?):\d+:\d+: note: in instantiation of|.*instantiation of .* at line \d+ of (\S+)")
+# What gcc has said of a template's users holds for each further error, until one of these.
+_NEW_CONTEXT = re.compile(r"\S+: (In [a-z]|At global scope)")
 _STOPS_EARLY = re.compile(r"(fatal|catastrophic|internal compiler) error|confused by earlier|Error limit reached")
 
 
@@ -57,21 +59,23 @@ def culprits(name: str, group: Group, output: list[str]) -> list[str]:
 def _errors(name: str, output: list[str]) -> list[_Error]:
     errors: list[_Error] = []
     includer = 0
-    earlier_users: list[str] = []
-    later_users: list[str] = []
+    context: list[str] = []
+    users: list[str] = []
     for line in output:
         if chain := _INCLUDER.match(line):
             includer = int(chain[2]) if chain[1].endswith(name) else includer
+        elif _NEW_CONTEXT.match(line):
+            context = []
         elif user := _LATER_USER.match(line):
-            later_users.append(user[1] or user[2])
+            users.append(user[1] or user[2])
         elif (message := _MESSAGE.match(line)) and message[2] != "note":
             file, kind = message.groups()
+            if not kind.endswith(("error", "warning")):
+                context.append(file)
+                continue
+            users = list(context)
             if kind.endswith("error"):
-                errors.append(_Error(file, includer, earlier_users))
-            if kind.endswith(("error", "warning")):
-                later_users, earlier_users = earlier_users, []
-            else:
-                earlier_users.append(file)
+                errors.append(_Error(file, includer, users))
         if errors and _STOPS_EARLY.search(line):
             errors[-1].is_last = True
     return errors
