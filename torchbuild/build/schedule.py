@@ -101,7 +101,7 @@ class Schedule:
                 is_pooled = each.language != "CXX"
             else:
                 is_pooled = each.weight >= _HUNGRY_FROM or each.language == "CUDA"
-            blocks[position] = each.text.replace("\n", "\n  pool = torchbuild\n", is_pooled)
+            blocks[position] = each.text.replace("\n", "\n  pool = torchbuild\n", 1) if is_pooled else each.text
         path = self._build_dir / "torchbuild-schedule.ninja"
         write_if_changed(path, f"pool torchbuild\n  depth = {limits.local or limits.hungry}\n{''.join(blocks)}")
         return path

@@ -176,12 +176,11 @@ def _wanted_cuda(site: Site, request: Request, options: ImageOptions) -> str | N
     """The version to come nearest to, empty if nothing tells. None for the CPU. The host needs no toolkit."""
     if request.cuda == "none":
         return None
-    is_named = request.cuda not in (None, "required")
-    toolkits = [c for c in site.cuda if (request.cuda in (c.prefix, *c.aliases) if is_named else not c.missing)]
-    if is_named and not toolkits:
-        raise Failure(error("cuda-not-found", f"No CUDA toolkit is in {request.cuda}.", "leave out --cuda"))
-    is_asked_for = request.cuda or request.cuda_arch or request.nccl not in (None, "none")
-    if not (toolkits or site.gpus or is_asked_for or bases.has_cuda(options.base or "")):
+    named = request.cuda_prefix
+    toolkits = [c for c in site.cuda if (named in (c.prefix, *c.aliases) if named else not c.missing)]
+    if named and not toolkits:
+        raise Failure(error("cuda-not-found", f"No CUDA toolkit is in {named}.", "leave out --cuda"))
+    if not (toolkits or site.gpus or request.asks_for_cuda or bases.has_cuda(options.base or "")):
         return None
     return toolkits[0].version if toolkits else site.driver_cuda_version
 

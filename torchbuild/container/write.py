@@ -30,10 +30,8 @@ def write(recipe: ContainerFiles, path: Path, *, force: bool) -> list[Path]:
     if is_file and path.exists() and not path.is_file():
         raise UsageError(f"{path} is not a plain file.", "leave out --output to print the recipe", "output-exists")
     folder = path.parent if is_file else path
-    for name, source in () if is_file else _carried(recipe).items():
-        copy, source = (folder / name).resolve(), source.resolve()
-        if copy != source and (copy.is_relative_to(source) or source.is_relative_to(copy)):
-            raise UsageError(f"{source} cannot be copied to {copy}: one holds the other.", "name another --output")
+    if not is_file:
+        _refuse_nested_copies(recipe, folder)
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".torchbuild-", dir=folder) as scratch:
         draft = Path(scratch, "draft")
@@ -57,6 +55,13 @@ def write(recipe: ContainerFiles, path: Path, *, force: bool) -> list[Path]:
             (draft / name).replace(folder / name)
         ledger.release_absent()
     return [*(folder / name for name in names), *aside]
+
+
+def _refuse_nested_copies(recipe: ContainerFiles, folder: Path) -> None:
+    for name, source in _carried(recipe).items():
+        copy, source = (folder / name).resolve(), source.resolve()
+        if copy != source and (copy.is_relative_to(source) or source.is_relative_to(copy)):
+            raise UsageError(f"{source} cannot be copied to {copy}: one holds the other.", "name another --output")
 
 
 def _refuse_to_replace(taken: list[Path], ledger: owned.Ledger, *, force: bool) -> None:

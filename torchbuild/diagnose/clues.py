@@ -66,7 +66,7 @@ class Clue:
             advice = without_what_was_done(advice, self.facts)
         line, lines = self.best.line, self.best.message
         if (self.signature.role == "error" or self.signature.vague) and severity != "note":
-            line = lines[message.telling_line(texts(lines))]
+            line = lines[message.best_line_index(texts(lines))]
         evidence = line.text.strip()
         rank, host = rank_and_host(self.best.line.text, self.best.file)
         return Finding(

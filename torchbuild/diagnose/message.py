@@ -37,7 +37,7 @@ def extent(before: Sequence[str], line: str, after: Sequence[str]) -> tuple[int,
     return 0, 0
 
 
-def telling_line(lines: Sequence[str]) -> int:
+def best_line_index(lines: Sequence[str]) -> int:
     """Which line of a message says most: the first after a heading, or the last of a stack of errors."""
     if _CMAKE_HEADING.search(lines[0]) and lines[0].endswith(":"):
         return min(1, len(lines) - 1)

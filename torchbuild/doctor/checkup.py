@@ -105,8 +105,9 @@ def run(options: Options, log: Callable[[str], None] = lambda line: None) -> Che
         for check, answer, judge in of_nodes
     ]
     findings = [finding for outcome in outcomes for finding in outcome.findings] + remarks
-    for job in failed_jobs if post_mortem.gives_no_cause(findings) else []:
-        findings += diagnose.further_causes(job.other_lines, findings)
+    if post_mortem.gives_no_cause(findings):
+        for job in failed_jobs:
+            findings += diagnose.further_causes(job.other_lines, findings)
     return Checkup(
         mpi=mpi.name if mpi else "",
         world_size=options.layout.ranks,

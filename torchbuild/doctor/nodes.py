@@ -24,10 +24,12 @@ def flock(events: list[Flock], folders: list[str], master: str) -> Outcome:
         if closed := [event for event in here if event.failed == "write"]:
             cause = f"No file can be made in {folder} on {hosts_of(closed)}: {closed[0].problem}."
             fix = "work in a folder that every node mounts and that you can write to"
-            findings.append((error if index else warning)("folder-not-writable", cause, fix))
+            severity = error if index else warning
+            findings.append(severity("folder-not-writable", cause, fix))
         details.append(f"{'fails' if refused else 'cannot be tried' if closed else 'works'} in {folder}")
         is_tested |= bool(refused or not closed or index)
-    return (judged if is_tested else skipped)("flock", "; ".join(details), *findings)
+    outcome = judged if is_tested else skipped
+    return outcome("flock", "; ".join(details), *findings)
 
 
 def shared_memory(events: list[Limits]) -> Outcome:

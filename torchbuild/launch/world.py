@@ -98,11 +98,11 @@ def form(setup: Setup, library: str) -> World:
     first = attempt(setup, library)
     if first.formed or not first.job.events or not setup.launcher or setup.launcher.pmi_was_named:
         return first
-    # A type that hangs is rare, and each further one would cost as much again.
-    for other in () if first.job.ending.timed_out else with_other_pmis(setup):
-        world = attempt(other, library)
-        if world.formed:
-            return world
+    world = first
+    for other in with_other_pmis(setup):
+        # A type that hangs is rare, and each further one would cost as much again.
         if world.job.ending.timed_out:
             break
+        if (world := attempt(other, library)).formed:
+            return world
     return first

@@ -9,6 +9,7 @@ from torchbuild.model.source import Source
 
 Origin = Literal["requested", "inherited", "derived", "limit"]
 """A flag or a file of settings; the environment; the site and the profile; a repair from recipes/limits.toml."""
+Pending = Literal["source", "torch", "mpi wheel"]
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,8 @@ class Plan:
     mpi: Mpi | None
     cuda: Cuda | None
     nccl: Library | None
-    pending: tuple[str, ...]
-    """What `build` has yet to provide: "source", "torch", "mpi wheel". Until then the plan is provisional."""
+    pending: tuple[Pending, ...]
+    """What `build` has yet to provide. Until then the plan is provisional."""
     estimated_seconds: int
     estimated_disk_bytes: int
     findings: tuple[Finding, ...]

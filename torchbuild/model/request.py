@@ -40,3 +40,11 @@ class Request:
     )
     with_mpi4py: bool = _what(False, "also build mpi4py, against the same MPI")
     no_shortcuts: bool = _how(False, "run the compiler just as PyTorch's own build does, which is slower")
+
+    @property
+    def cuda_prefix(self) -> str | None:
+        return None if self.cuda in ("none", "required") else self.cuda
+
+    @property
+    def asks_for_cuda(self) -> bool:
+        return self.cuda != "none" and bool(self.cuda or self.cuda_arch or self.nccl not in (None, "none"))

@@ -77,14 +77,13 @@ def _select(draft: SourceDraft) -> Cuda | None:
     if request.cuda == "none":
         draft.switch("--cuda none", "requested", USE_CUDA=False)
         return None
-    is_required = bool(request.cuda or request.cuda_arch or request.nccl not in (None, "none"))
-    if not is_required and draft.refused("USE_CUDA"):
+    if not request.asks_for_cuda and draft.refused("USE_CUDA"):
         draft.report(note("cuda-off", "The inherited USE_CUDA turns CUDA off.", "to build with CUDA: unset USE_CUDA"))
         draft.switch("inherited", draft.origin_of_wish("USE_CUDA"), USE_CUDA=False)
         return None
-    is_required = is_required or bool(site.gpus) or is_on(draft.wish("USE_CUDA"))
-    is_named = request.cuda not in (None, "required")
-    found = [cuda for cuda in site.cuda if not is_named or request.cuda in (cuda.prefix, *cuda.aliases)]
+    is_required = request.asks_for_cuda or bool(site.gpus) or is_on(draft.wish("USE_CUDA"))
+    named = request.cuda_prefix
+    found = [cuda for cuda in site.cuda if not named or named in (cuda.prefix, *cuda.aliases)]
     complete = [cuda for cuda in found if not cuda.missing and cuda.nvcc and cuda.include_dirs]
     if not complete:
         if found:
@@ -93,7 +92,7 @@ def _select(draft: SourceDraft) -> Cuda | None:
             if found[0].layout == "pip":
                 problem += " pip installs libraries under versioned names only, which a build does not find."
         else:
-            problem = f"No CUDA toolkit is in {request.cuda}." if is_named else "No CUDA toolkit was found."
+            problem = f"No CUDA toolkit is in {named}." if named else "No CUDA toolkit was found."
         id = "cuda-partial" if found else "cuda-not-found"
         if is_required:
             need = " This site has GPUs." if site.gpus else ""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from torchbuild.model import Finding, Plan, Request, Site, Source, most_important_first
-from torchbuild.model.plan import Origin
+from torchbuild.model.plan import Origin, Pending
 from torchbuild.model.values import is_on
 from torchbuild.recipes import limits
 from torchbuild.recipes.profiles import Settings
@@ -31,7 +31,7 @@ class Draft:
     runtime_reasons: dict[str, str] = field(default_factory=dict)
     run_path: list[str] = field(default_factory=list)
     gpu_transport: str = ""
-    pending: list[str] = field(default_factory=list)
+    pending: list[Pending] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
 
     def export(self, reason: str, origin: Origin = "derived", /, **values: str) -> None:

@@ -49,7 +49,6 @@ def _repair(draft: SourceDraft, repair: limits.Repair, reason: str) -> None:
     draft.cache(reason, "limit", **repair.cmake)
     draft.in_jobs(reason, **repair.job_env)
     draft.add_flags(reason, "limit", repair.cflags, repair.cxxflags)
-    for name in ("CMAKE_SHARED_LINKER_FLAGS", "CMAKE_MODULE_LINKER_FLAGS") if repair.library_ldflags else ():
-        draft.cache(
-            f"{draft.reasons[name]}; {reason}", "limit", **{name: f"{draft.cmake[name]} {repair.library_ldflags}"}
-        )
+    if flags := repair.library_ldflags:
+        for name in ("CMAKE_SHARED_LINKER_FLAGS", "CMAKE_MODULE_LINKER_FLAGS"):
+            draft.cache(f"{draft.reasons[name]}; {reason}", "limit", **{name: f"{draft.cmake[name]} {flags}"})

@@ -97,6 +97,10 @@ class Layer:
     libraries: str = ""
     """How the names of its files begin, in a backtrace."""
     cases: tuple[Case, ...] = ()
+    has_providers: bool = False
+    """It runs on one of libfabric's."""
+    has_boxes: bool = False
+    """Its messages in Open MPI's frame are looked up in `Transports.boxes`."""
 
 
 @dataclass(frozen=True)

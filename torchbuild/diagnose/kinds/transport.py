@@ -37,10 +37,10 @@ def advise(sighting: Sighting, facts: Facts) -> Advice | None:
     message, layer = _message(sighting), layer_of(sighting)
     if not layer:
         return None
-    if layer.name == "MPI" and _is_boxed(sighting) and (launch := first_matching(transports().boxes, message)):
+    if layer.has_boxes and _is_boxed(sighting) and (launch := first_matching(transports().boxes, message)):
         return Advice(launch.cause, launch.fix, "likely")
     call = search(_CALL, message)
-    provider = search(_PROVIDER, f"{message}\n{facts.text}") if "libfabric" in layer.name else None
+    provider = search(_PROVIDER, f"{message}\n{facts.text}") if layer.has_providers else None
     what = f"{layer.name}, with the provider {provider[1]}," if provider else layer.name
     cause = f"{what} failed in {call[1]}." if call else f"{what} failed."
 
