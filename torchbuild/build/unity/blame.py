@@ -14,8 +14,6 @@ _MESSAGE = re.compile(
 )
 # gcc names a template's users before the error; clang and nvcc after it.
 _LATER_USER = re.compile(r"(\S+?):\d+:\d+: note: in instantiation of|.*instantiation of .* at line \d+ of (\S+)")
-# What gcc has said of a template's users holds for each further error, until one of these.
-_NEW_CONTEXT = re.compile(r"\S+: (In [a-z]|At global scope)")
 _STOPS_EARLY = re.compile(r"(fatal|catastrophic|internal compiler) error|confused by earlier|Error limit reached")
 
 
@@ -39,12 +37,15 @@ def culprits(name: str, group: Group, output: list[str]) -> list[str]:
     blamed: set[int] = set()
     # The members from here on are in doubt: the compiler may have kept their errors to itself.
     doubted = len(group)
+    # A compiler names a template's users only with its first error there.
+    with_templates: set[str] = set()
     for error in _errors(name, output):
         if users := [place for place in map(member, error.template_users) if place is not None]:
             doubted = min(doubted, *users)
+            with_templates.add(error.file)
         elif (own := member(error.file)) is not None:
             blamed.add(own)
-        else:
+        elif error.file not in with_templates:
             first = member("".join(source_lines[error.includer - 1 : error.includer]).rstrip('"')) or 0
             reaching = {place for place, unit in enumerate(group) if _is_one_of(error.file, unit.reach.files)}
             # Only a header's first user is named, and the next one would fail in its place.
@@ -59,23 +60,21 @@ def culprits(name: str, group: Group, output: list[str]) -> list[str]:
 def _errors(name: str, output: list[str]) -> list[_Error]:
     errors: list[_Error] = []
     includer = 0
-    context: list[str] = []
-    users: list[str] = []
+    earlier_users: list[str] = []
+    later_users: list[str] = []
     for line in output:
         if chain := _INCLUDER.match(line):
             includer = int(chain[2]) if chain[1].endswith(name) else includer
-        elif _NEW_CONTEXT.match(line):
-            context = []
         elif user := _LATER_USER.match(line):
-            users.append(user[1] or user[2])
+            later_users.append(user[1] or user[2])
         elif (message := _MESSAGE.match(line)) and message[2] != "note":
             file, kind = message.groups()
-            if not kind.endswith(("error", "warning")):
-                context.append(file)
-                continue
-            users = list(context)
             if kind.endswith("error"):
-                errors.append(_Error(file, includer, users))
+                errors.append(_Error(file, includer, earlier_users))
+            if kind.endswith(("error", "warning")):
+                later_users, earlier_users = earlier_users, []
+            else:
+                earlier_users.append(file)
         if errors and _STOPS_EARLY.search(line):
             errors[-1].is_last = True
     return errors
