@@ -15,6 +15,8 @@ class Dynamic:
     needed: tuple[str, ...] = ()
     run_path: tuple[str, ...] = ()
     """With $ORIGIN expanded."""
+    yields_to_loader_path: bool = True
+    """Whether LD_LIBRARY_PATH goes before `run_path`, as it does unless that is of the old kind, DT_RPATH."""
 
 
 def read(path: Path) -> Dynamic:
@@ -42,6 +44,7 @@ def read(path: Path) -> Dynamic:
         "".join(values("soname")),
         tuple(values("needed")),
         tuple(folder.replace("$ORIGIN", str(path.parent)) for folder in folders if folder),
+        bool(values("runpath")) or not values("rpath"),
     )
 
 

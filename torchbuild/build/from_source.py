@@ -1,6 +1,7 @@
 """The stages of a build from source, in order."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 from torchbuild import source
 from torchbuild.build import (
@@ -46,6 +47,8 @@ def build(outcome: Outcome, request: Request, detect: Callable[[], Site], option
                     mpi4py.fetch(context)
             return
         with context.stage("environment"):
+            assert context.plan.python
+            context.report(*resources.check_condas_torch(Path(context.plan.python.target)))
             context.report(*resources.check_debian_packages(context.plan))
             environment.provide(context, tree.build_requirements)
             downloads.require(context, [*tree.run_requirements, *numpy])

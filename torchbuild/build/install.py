@@ -14,6 +14,7 @@ from torchbuild.build import environment, transaction
 from torchbuild.build.context import Context
 from torchbuild.model import Failure, Python, Report, Site, error, note, warning
 from torchbuild.recipes import mpi as mpi_recipe
+from torchbuild.smoke import loader
 
 
 def existing_python(python: Python) -> str | None:
@@ -111,6 +112,8 @@ def test(context: Context, staged: Path) -> Report:
     plan = context.plan
     assert plan.python
     env = environment.plain() | plan.runtime_env | {"PYTHONPATH": str(staged)}
+    if not plan.is_addon:
+        env = loader.without_own_libtorch(env, plan.python.target)
     python = existing_python(plan.python) or plan.python.executable
     report = smoke.run(python, context.options.smoke_options, env=env, expected_mpi=plan.mpi, log=context.log)
     context.outcome.report = report

@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from torchbuild import data, launch, process
+from torchbuild import data, elf, launch, process
 from torchbuild.build import environment, gate
 from torchbuild.build.context import Context
 from torchbuild.launch import remedies, world
 from torchbuild.model import Failure, Finding, Mpi, error, warning
 from torchbuild.model.values import is_on, version_key
-from torchbuild.smoke import cxx_runtime
+from torchbuild.smoke import loader
 
 # Where a failure to run would only be a warning, it is not worth a long wait.
 _SHORT_WAIT_SECONDS = 10
@@ -103,7 +103,7 @@ def _check_loading(context: Context, probe: Path) -> list[Finding]:
     python = plan.python.executable
     result = process.run([python, "-I", "-c", _CALL_PROBE, probe], env=env)
     context.log(result.output)
-    if too_old := cxx_runtime.too_old(result.stderr, f"{python} loads it, and so cannot load what is built."):
+    if too_old := loader.old_libstdcxx(result.stderr, f"{python} loads it, and so cannot load what is built."):
         # The add-on is loaded after torch, which may bring a newer one. Its test tells in a minute.
         return [too_old if plan.is_addon else replace(too_old, severity="error")]
     if not result.ok:
@@ -119,7 +119,10 @@ def _check_loading(context: Context, probe: Path) -> list[Finding]:
             "or build against that MPI"
         )
         return [error("mpi-library-swapped", cause, fix)]
-    return cxx_runtime.after_other_packages(python, probe, env)
+    findings = loader.after_other_packages(python, probe, env)
+    if not plan.is_addon and elf.read(probe).yields_to_loader_path:
+        findings += loader.other_libtorch(env, plan.python.target)
+    return findings
 
 
 def _check_ranks(context: Context, mpi: Mpi) -> list[Finding]:

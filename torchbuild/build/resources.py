@@ -1,6 +1,7 @@
 """Checks of the disk, the memory, the destinations and the system's packages."""
 
 import os
+import shlex
 import shutil
 from pathlib import Path
 
@@ -19,6 +20,17 @@ _BYTES_PER_JOB = 2 * 2**30
 def check_target(python: Python) -> list[Finding]:
     of_packages = check_writable(Path(python.site_packages or python.target), "--prefix")
     return of_packages or check_writable(Path(python.target), "--prefix")
+
+
+def check_condas_torch(target: Path) -> list[Finding]:
+    names = [name for name in ("pytorch", "libtorch") if any(target.glob(f"conda-meta/{name}-[0-9]*.json"))]
+    if not names:
+        return []
+    cause = (
+        f"conda installed PyTorch in {target}. It will not know of the new torch, and may overwrite it on an update."
+    )
+    remove = shlex.join(["conda", "remove", "-p", str(target), "--force", *names])
+    return [warning("torch-from-conda", cause, f"before the build installs: {remove}; or choose another --prefix")]
 
 
 def check_writable(folder: Path, flag: str) -> list[Finding]:

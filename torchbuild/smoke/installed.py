@@ -12,6 +12,7 @@ from torchbuild.ranks.programs import describe as describe_program
 from torchbuild.ranks.programs.check_names import BACKENDS
 from torchbuild.ranks.programs.events import Died, Hello, Imported, Installed
 from torchbuild.recipes import mpi as mpi_recipe
+from torchbuild.smoke import loader
 
 # The first import from a cold network file system is slow.
 _IMPORT_SECONDS = 300
@@ -58,7 +59,8 @@ def describe(alone: Setup, *, imports: bool = True) -> Torch:
     if files and files.unreadable:
         raise UsageError(f"{files.unreadable} is damaged.", "run the build again, which writes it anew", "bad-record")
     if not files or (imports and not (imported and job.ending.ok)):
-        raise Failure(_import_failed(alone, job))
+        other = loader.other_libtorch(alone.env, files.folder) if files and not alone.image else []
+        raise Failure(_import_failed(alone, job), *other)
     return Torch(files, imported.version, tuple(imported.backends), imported.gpus) if imported else Torch(files)
 
 

@@ -11,7 +11,7 @@ from torchbuild.launch import Setup, allocation, post_mortem, remedies, transpor
 from torchbuild.model import Finding, Mpi, Report, Result, error, most_important_first, note, warning
 from torchbuild.ranks.programs import gpus as gpu_program
 from torchbuild.ranks.programs.events import Gpus
-from torchbuild.smoke import cxx_runtime, measurements, site_faults
+from torchbuild.smoke import loader, measurements, site_faults
 from torchbuild.smoke.installed import Torch, addon_faults
 from torchbuild.smoke.options import Options
 from torchbuild.smoke.recommend import Trial, recommend
@@ -169,7 +169,7 @@ def _about(target: Target, options: Options) -> list[Finding]:
     # PyPI's wheels need only an old libstdc++.
     if not options.image and (torch.files.marker or ("mpi" in torch.backends and not torch.files.addon)):
         library = Path(torch.files.folder, "lib/libtorch_cpu.so")
-        findings += cxx_runtime.after_other_packages(target.local.python, library, target.local.environments()[0])
+        findings += loader.after_other_packages(target.local.python, library, target.local.environments()[0])
     if options.layout.ranks == 1:
         findings.append(warning("one-rank", "With one rank nothing is communicated.", "test with -n 2 or more"))
     return findings

@@ -1,4 +1,4 @@
-"""A real conda Python, whose environment has a libstdc++ that is older than the system's gcc."""
+"""Libraries that the loader would take in place of those that torch is built with."""
 
 import subprocess
 
@@ -6,8 +6,10 @@ import pytest
 
 from tests.build.test_standin import build
 from tests.command import clean_env, torchbuild
+from tests.fixtures.sites import library, write
 from tests.rigs import installs
 from tests.standin.trees import make_tree
+from torchbuild.build import resources
 
 pytestmark = pytest.mark.rig
 WAITS_AS_PYTORCH_DOES = """
@@ -18,6 +20,7 @@ void wait_for(std::condition_variable& signal, std::unique_lock<std::mutex>& loc
 
 @pytest.fixture
 def conda(tmp_path):
+    """A real conda Python, whose environment has a libstdc++ that is older than the system's gcc."""
     prefix = installs.conda_prefix("conda-old-libstdcxx", "python=3.11", "libstdcxx-ng<12")
     subprocess.run([f"{prefix}/bin/python", "-m", "venv", "--without-pip", tmp_path / "my env"], check=True)
     make_tree(tmp_path / "pytorch", "scikit-build")
@@ -43,6 +46,40 @@ def test_a_torch_that_would_never_load_is_not_compiled(conda, openmpi, tmp_path)
     # As with Red Hat's linker, the run path of Python itself then counts for every library.
     run = build(tmp_path, "--mpi", openmpi.mpicc, env={"LDFLAGS": "-Wl,--disable-new-dtags"})
     assert (run.status, run.ids[0], list(run.json["stages"])[-1]) == (1, "libstdcxx-too-old", "preflight"), run.err
+
+
+def test_another_libtorch_on_the_loaders_path_stops_the_build_only_where_it_would_be_loaded(openmpi, tmp_path):
+    make_tree(tmp_path / "pytorch", "scikit-build")
+    other = {"LD_LIBRARY_PATH": library(tmp_path / "libtorch/lib/libc10.so").parent}
+    run = build(tmp_path, "--mpi", openmpi.mpicc, env=other)
+    assert (run.status, run.ids[0], list(run.json["stages"])[-1]) == (1, "other-libtorch", "preflight"), run.err
+    run = build(tmp_path, "--mpi", openmpi.mpicc, env=other | {"LDFLAGS": "-Wl,--disable-new-dtags"})
+    assert (run.status, run.json["verified"]) == (0, True), run.err
+
+
+def test_the_installed_torchs_folder_on_the_loaders_path_is_kept_from_the_new_ones_test(openmpi, tmp_path):
+    make_tree(tmp_path / "pytorch", "scikit-build")
+    assert build(tmp_path, "--mpi", openmpi.mpicc).status == 0
+    (installed,) = (tmp_path / "my env/lib").glob("python*/site-packages/torch/lib")
+    emptied = library(installed / "libc10.so")
+    other = library(tmp_path / "libtorch/lib/libc10.so")
+    run = build(tmp_path, "--mpi", openmpi.mpicc, env={"LD_LIBRARY_PATH": emptied.parent})
+    assert (run.status, run.json["verified"]) == (0, True), run.err
+
+    run = torchbuild(
+        "test", "--python", tmp_path / "my env/bin/python", "--json", env={"LD_LIBRARY_PATH": other.parent}
+    )
+    assert (run.status, run.ids) == (1, ["torch-import-failed", "other-libtorch"])
+
+
+def test_a_torch_that_conda_owns_is_warned_of(tmp_path):
+    write(tmp_path / "conda-meta/pytorch-lightning-2.6.0-pyhcf101f3_0.json")
+    assert resources.check_condas_torch(tmp_path) == []
+    for name in ("pytorch-2.14.1-cpu_mkl_py313_h7b4a8e5_100", "libtorch-2.14.1-cpu_mkl_hc3c961d_100"):
+        write(tmp_path / f"conda-meta/{name}.json")
+    (found,) = resources.check_condas_torch(tmp_path)
+    assert (found.id, found.severity) == ("torch-from-conda", "warning")
+    assert f"conda remove -p {tmp_path} --force pytorch libtorch;" in found.fix
 
 
 def system_libstdcxx():
