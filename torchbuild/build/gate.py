@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from torchbuild import elf
-from torchbuild.build import cmake_cache, compile_commands, hooks, link_check
+from torchbuild.build import cmake_cache, compile_commands, hooks, link_check, shadowed_headers
 from torchbuild.build.cmake_cache import Entry
 from torchbuild.model import Finding, Mpi, Plan, error, note, warning
 from torchbuild.model.values import is_on, is_system_library_dir, strip_colour
@@ -29,6 +29,7 @@ def check_source_build(plan: Plan, build_dir: Path, output: list[str]) -> list[F
     return findings or [
         *hooks.check(plan, build_dir),
         *link_check.missing_libraries(plan, build_dir),
+        *shadowed_headers.check(build_dir, {**os.environ, **plan.env}),
         *_optional_libraries(plan, build_dir),
     ]
 
