@@ -35,3 +35,12 @@ def test_waiting_in_the_queue_is_no_hang():
 def test_a_launcher_that_numbers_no_rank():
     job = Job(events=[event("hello", 0, variables={"rank": ""})] * 2, ending=TIMED_OUT)
     assert post_mortem.unfinished("gloo", setup(2), job).id == "unknown-launcher"
+
+
+def test_the_last_words_of_a_crash_are_not_the_end_of_open_mpis_backtrace():
+    lines = [
+        "[n1:17] Signal: Aborted (6)",
+        "[n1:17] [ 3] /lib/x86_64-linux-gnu/libc.so.6(abort+0xd3)[0x7f2b9b07b472]",
+        "[n1:17] *** End of error message ***",
+    ]
+    assert post_mortem.best_error_line(lines[::-1]) == lines[0]

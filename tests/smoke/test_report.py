@@ -41,7 +41,9 @@ def test_what_pytorchs_own_backend_rules_out():
     assert finding.id == "mpi-backend-lacks"
     assert "FSDP" in finding.cause
     assert "--addon --replace" in finding.fix
-    assert "rules out" not in lacks.of_mpi_backend(report(["bool"]))[0].cause
+    assert "rules out" not in lacks.of_mpi_backend(report(["int8"]))[0].cause
+    [of_2_14] = lacks.of_mpi_backend(report(["op_avg", "bool"]))
+    assert "rules out: FSDP2 (fully_shard); DDP on a model with boolean buffers; ReduceOp.AVG." in of_2_14.cause
     assert lacks.of_mpi_backend(report([])) == []
 
 

@@ -17,8 +17,8 @@ _ECHO_OF_A_PEER = re.compile(
     r"|failed to recv, got 0 bytes|socket closed"
 )
 _WAITS_IN_QUEUE = re.compile(r"queued and waiting for resources|step creation (temporarily|still) disabled")
-# From NCCL, and from Apptainer on every start.
-_CHATTER = re.compile(r"NCCL INFO|^INFO:  |Could not find any nv ")
+# From NCCL, from Apptainer on every start, and Open MPI's backtrace with its frame.
+_CHATTER = re.compile(r"NCCL INFO|^INFO:  |Could not find any nv |\] (\[ ?\d+\] /|\*\*\* End of error message)")
 _ENDED_FROM_OUTSIDE = (-15, -2, -1)
 _MOST_NAMED = 8
 

@@ -5,6 +5,8 @@ from torchbuild.model import Finding, Report, note
 _NEEDED_BY = {
     "FSDP and DeepSpeed's ZeRO-3": {"all_gather_into_tensor", "reduce_scatter_tensor"},
     "tensor parallelism": {"all_gather_into_tensor", "reduce_scatter_tensor"},
+    "FSDP2 (fully_shard)": {"op_avg"},
+    "DDP on a model with boolean buffers": {"bool"},
     "gradients in bfloat16": {"bfloat16"},
     "gradients in float16": {"float16"},
     "ReduceOp.AVG": {"op_avg"},
