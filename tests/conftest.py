@@ -84,6 +84,12 @@ def conda_openmpi():
 
 
 @pytest.fixture(scope="session")
+def old_conda():
+    """A real conda Python, whose environment has a libstdc++ that is older than the system's gcc."""
+    return installs.conda_prefix("conda-old-libstdcxx", "python=3.11", "libstdcxx-ng<12")
+
+
+@pytest.fixture(scope="session")
 def lmod():
     command = "/usr/share/lmod/lmod/libexec/lmod"
     if not os.path.exists(command):  # noqa: PTH110

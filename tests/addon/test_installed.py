@@ -52,6 +52,11 @@ def test_another_mpi_in_the_process_is_refused(on_mpich, pypi_mpich):
     assert "had already loaded another MPI" in job.stderr
 
 
+def test_an_old_libstdcxx_is_not_blamed_on_the_mpi(on_openmpi, old_conda):
+    job = on_openmpi.alone("-c", START, LD_PRELOAD=f"{old_conda}/lib/libstdc++.so.6")
+    assert "That libstdc++ is older than the compiler's" in job.stderr, job.output
+
+
 def test_an_mpi4py_of_another_mpi_is_named(on_mpich, openmpi):
     job = on_mpich.alone("-c", f"from mpi4py import MPI; {START}", MPI4PY_LIBMPI=openmpi.library)
     assert f"mpi4py has loaded another MPI ({os.path.realpath(openmpi.library)})" in job.stderr

@@ -7,7 +7,6 @@ import pytest
 from tests.build.test_standin import build
 from tests.command import clean_env, torchbuild
 from tests.fixtures.sites import library, write
-from tests.rigs import installs
 from tests.standin.trees import make_tree
 from torchbuild.build import resources
 
@@ -19,13 +18,11 @@ void wait_for(std::condition_variable& signal, std::unique_lock<std::mutex>& loc
 
 
 @pytest.fixture
-def conda(tmp_path):
-    """A real conda Python, whose environment has a libstdc++ that is older than the system's gcc."""
-    prefix = installs.conda_prefix("conda-old-libstdcxx", "python=3.11", "libstdcxx-ng<12")
-    subprocess.run([f"{prefix}/bin/python", "-m", "venv", "--without-pip", tmp_path / "my env"], check=True)
+def conda(old_conda, tmp_path):
+    subprocess.run([f"{old_conda}/bin/python", "-m", "venv", "--without-pip", tmp_path / "my env"], check=True)
     make_tree(tmp_path / "pytorch", "scikit-build")
     (tmp_path / "pytorch/torch/csrc/cpu_waits.cpp").write_text(WAITS_AS_PYTORCH_DOES)
-    return prefix
+    return old_conda
 
 
 def test_a_torch_that_loads_only_if_imported_first_is_warned_of_from_preflight_on(conda, openmpi, tmp_path):
@@ -46,6 +43,13 @@ def test_a_torch_that_would_never_load_is_not_compiled(conda, openmpi, tmp_path)
     # As with Red Hat's linker, the run path of Python itself then counts for every library.
     run = build(tmp_path, "--mpi", openmpi.mpicc, env={"LDFLAGS": "-Wl,--disable-new-dtags"})
     assert (run.status, run.ids[0], list(run.json["stages"])[-1]) == (1, "libstdcxx-too-old", "preflight"), run.err
+
+
+def test_the_addon_is_only_warned_since_torch_is_loaded_before_it(conda, openmpi, tmp_path):
+    places = ["--workdir", tmp_path / "work", "--prefix", tmp_path / "my env"]
+    run = torchbuild("build", "--addon", "--configure-only", "--mpi", openmpi.mpicc, *places, "--json")
+    found = run.finding("libstdcxx-too-old")
+    assert (run.status, found["severity"], "NumPy" in found["cause"]) == (0, "warning", True), run.err
 
 
 def test_another_libtorch_on_the_loaders_path_stops_the_build_only_where_it_would_be_loaded(openmpi, tmp_path):

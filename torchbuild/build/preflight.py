@@ -104,8 +104,10 @@ def _check_loading(context: Context, probe: Path) -> list[Finding]:
     result = process.run([python, "-I", "-c", _CALL_PROBE, probe], env=env)
     context.log(result.output)
     if too_old := loader.old_libstdcxx(result.stderr, f"{python} loads it, and so cannot load what is built."):
-        # The add-on is loaded after torch, which may bring a newer one. Its test tells in a minute.
-        return [too_old if plan.is_addon else replace(too_old, severity="error")]
+        # The add-on is loaded after torch, whose own run path may lead to a newer one.
+        return (
+            loader.after_other_packages(python, probe, env) if plan.is_addon else [replace(too_old, severity="error")]
+        )
     if not result.ok:
         against = f" and linked against {plan.mpi.name}" if plan.mpi else ""
         cause = f"{python} {result.outcome} while loading a small library that was built as torch would be{against}."

@@ -51,6 +51,11 @@ def native() -> ModuleType:
         module = importlib.import_module("._native", __package__)
         init = ctypes.cast(mpi_library().PMPI_Init, ctypes.c_void_p).value
     except (ImportError, OSError) as error:
+        if re.search(r"libstdc\+\+\S*: version", str(error)):
+            raise StaleBuildError(
+                f"cannot be loaded: {error}\nThat libstdc++ is older than the compiler's. Load the compiler's module, "
+                "or in conda: conda update -c conda-forge libstdcxx-ng"
+            ) from None
         if "not found (required by" in str(error):
             raise StaleBuildError(
                 f"cannot load {mpi}: {error}\nIf Python has loaded an older copy of that library than the MPI's own, "
