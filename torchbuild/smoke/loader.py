@@ -21,7 +21,7 @@ def old_libstdcxx(loader_says: str, consequence: str) -> Finding | None:
     fix = "wherever torch runs, load the compiler's module last, or name the compiler's libstdc++.so.6 in LD_PRELOAD"
     if (file.parents[1] / "conda-meta").is_dir():
         fix = f"conda update -p {file.parents[1]} -c conda-forge libstdcxx-ng"
-    return warning("libstdcxx-too-old", f"{file} is older than the compiler's own. {consequence}", fix, lacking[0])
+    return warning("libstdcxx-too-old", f"{file} is too old for this build. {consequence}", fix, lacking[0])
 
 
 def after_other_packages(python: str, library: Path, env: Mapping[str, str]) -> list[Finding]:
