@@ -1,6 +1,7 @@
 """Launchers pass on each rank's output in pieces, which may end in the middle of a line."""
 
 import os
+import subprocess
 import sys
 
 import pytest
@@ -50,3 +51,11 @@ def test_a_real_launcher_that_falls_behind_loses_no_event(name, request, tmp_pat
     job = Setup(sys.executable, Layout(4), launcher, clean_env(PYTHONPATH=tmp_path), 60).run("flood", count=2000)
     received = [(each.rank, int(each.check)) for each in job.events_of(events.Ended)]
     assert received == [(rank, number) for rank in range(4) for number in range(2000)]
+
+
+def test_without_a_terminal_events_stay_on_standard_output(tmp_path):
+    """srun loses a failed rank's events in one launch of twenty if they are on standard error instead."""
+    (tmp_path / "flood.py").write_text(FLOOD)
+    setup = Setup(sys.executable, Layout(1), None, clean_env(PYTHONPATH=tmp_path), 60)
+    done = subprocess.run(setup.argv("flood", {"count": 1}, 60), env=setup.environments()[0], capture_output=True)
+    assert (b'"event": "end"' in done.stdout, done.stderr) == (True, b"")

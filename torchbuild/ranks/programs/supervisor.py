@@ -47,7 +47,9 @@ def main(order: Order) -> None:
     # A rank that its launcher has lost still ends, and takes its child along.
     signal.alarm(min(int(order.seconds) + _GRACE_SECONDS, 2**31 - 1))
     # Open MPI's standard output is a terminal, which cuts lines often enough to lose both copies of an event.
-    os.dup2(2, 1)
+    # Elsewhere it must stay: srun may then drop all that a rank wrote before it failed.
+    if os.isatty(1):
+        os.dup2(2, 1)
     events.emit(events.Hello(found))
 
     def announce_and_call() -> None:
