@@ -37,6 +37,12 @@ def run_ninja(folder, limits):
     return (folder / "order").read_text().split()
 
 
+def test_only_the_outputs_of_one_command_count_as_one_slow_step(tmp_path):
+    rows = ["1\t5\t9\ta.o\t0a", "1\t5\t9\tb.o\t0b", "1\t5\t9\tone.h\t0c", "1\t5\t9\ttwo.h\t0c"]
+    (tmp_path / ".ninja_log").write_text("\n".join(["# ninja log v7", *rows, ""]))
+    assert sorted(timing.slowest(ninja.logged_steps(tmp_path))) == ["a", "b", "one.h"]
+
+
 def test_the_longest_go_first_and_the_original_file_agrees_that_they_are_done(build_dir):
     order = Schedule(build_dir).write(Limits(1, 1)).read_text()
     assert re.findall(r"__t (\w+)", order) == ["large", "kernel", "batch", "medium", "small"]

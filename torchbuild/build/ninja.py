@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from torchbuild import process
 
 STATUS = re.compile(r"\[(\d+)/(\d+)\] ")
-_LOG_ROW = re.compile(r"([0-9]{1,15})\t([0-9]{1,15})\t([^\t]*)\t([^\t]+)\t[^\t]+")
+_LOG_ROW = re.compile(r"([0-9]{1,15})\t([0-9]{1,15})\t([^\t]*)\t([^\t]+)\t([^\t]+)")
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class Step:
     """Both in seconds from the start of that run of ninja."""
     written: str
     """With the rest, it tells this step from an earlier one that made the same file."""
+    command_hash: str = field(default="", compare=False)
 
     @property
     def seconds(self) -> float:
@@ -29,7 +30,7 @@ def logged_steps(build_dir: Path) -> list[Step]:
     log = build_dir / ".ninja_log"
     # The first line is a comment, and a killed ninja can leave half of one.
     rows = map(_LOG_ROW.fullmatch, log.read_text(errors="replace").split("\n")) if log.exists() else ()
-    return [Step(row[4], int(row[1]) / 1000, int(row[2]) / 1000, row[3]) for row in rows if row]
+    return [Step(row[4], int(row[1]) / 1000, int(row[2]) / 1000, row[3], row[5]) for row in rows if row]
 
 
 def output_of(line: str) -> str:

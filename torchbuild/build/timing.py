@@ -45,7 +45,7 @@ def _seconds_of(costs: Mapping[str, float], done: Iterable[Step]) -> dict[str, f
 
 def slowest(done: list[Step], count: int = 10) -> dict[str, float]:
     """Seconds by file. A step with many outputs, such as a code generator, counts once."""
-    once = {(step.started, step.ended): step for step in reversed(done)}.values()
+    once = {(step.started, step.ended, step.command_hash): step for step in reversed(done)}.values()
     ranked = sorted(once, key=lambda step: -step.seconds)[:count]
     return {_source_name(step.output): round(step.seconds, 1) for step in ranked}
 
