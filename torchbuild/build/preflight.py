@@ -1,6 +1,5 @@
 """Before configuring PyTorch: a small CMake project uses the plan's compilers and libraries, and ranks form a world."""
 
-import os
 import re
 import sys
 from collections.abc import Mapping
@@ -14,6 +13,7 @@ from torchbuild.launch import remedies, world
 from torchbuild.model import Failure, Finding, Mpi, error, warning
 from torchbuild.model.values import is_on, version_key
 from torchbuild.smoke import loader
+from torchbuild.smoke.installed import is_same_library
 
 # Where a failure to run would only be a warning, it is not worth a long wait.
 _SHORT_WAIT_SECONDS = 10
@@ -114,7 +114,7 @@ def _check_loading(context: Context, probe: Path) -> list[Finding]:
         id, said = "mpi-does-not-load" if plan.mpi else "preflight-failed", result.stderr.strip().rpartition("\n")[2]
         return [error(id, cause, "load the modules that provide what the line above names", said)]
     loaded = result.stdout.partition(" library=")[2].strip()
-    if plan.mpi and os.path.realpath(loaded) != os.path.realpath(plan.mpi.library):
+    if plan.mpi and not is_same_library(loaded, plan.mpi.library):
         cause = f"A program linked against {plan.mpi.library} loads {loaded} instead, as torch would."
         fix = (
             f"take {Path(loaded).parent} out of LD_LIBRARY_PATH (unload its module) and out of LDFLAGS, "

@@ -32,7 +32,6 @@ NEEDED_EVERYWHERE = re.compile(
     r"|(GLOO|NCCL|RCCL|HSA|UCX|UCC|FI|OFI_NCCL|TORCH|PMIX_MCA|TORCHBUILD_MPI)_\w+|(APPTAINER|SINGULARITY)(ENV)?_\w+"
 )
 """What a rank on another node needs of this shell. Open MPI passes on its own variables, and no others."""
-_END_OF_AN_EVENT = re.compile(r'"id": "[0-9a-f]{16}"\}\s*$')
 _ROLES = ("rank", "local_rank")
 
 
@@ -49,7 +48,7 @@ class Job:
         _, mark, text = line.partition(rank_events.MARK)
         event = rank_events.parse(text) if mark else None
         if not event:
-            if line.strip() and not mark and not _END_OF_AN_EVENT.search(line):
+            if line.strip() and not rank_events.is_part_of_event(line):
                 self.other_lines.append(line.strip())
             return
         if id := event.pop("id", None):

@@ -30,6 +30,10 @@ class Torch:
         """The variables that the source build and the add-on recorded for their jobs."""
         return {**self.files.marker.get("runtime_env", {}), **self.files.addon.get("runtime_env", {})}
 
+    @property
+    def has_own_mpi_backend(self) -> bool:
+        return "mpi" in self.backends and not self.files.addon
+
     def mpi_library(self) -> str:
         """The file that it was linked against, or only its soname if no run path says more."""
         if recorded := self.files.addon.get("mpi_library") or self.files.marker.get("mpi_library"):

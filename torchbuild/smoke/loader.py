@@ -35,7 +35,7 @@ def after_other_packages(python: str, library: Path, env: Mapping[str, str]) -> 
 
 def other_libtorch(env: Mapping[str, str], own_home: str) -> list[Finding]:
     """An error if LD_LIBRARY_PATH has PyTorch's libraries, unless from a torch package within `own_home`."""
-    folders = (folder for folder in env.get("LD_LIBRARY_PATH", "").split(os.pathsep) if not _is_own(folder, own_home))
+    folders = without_own_libtorch(env, own_home).get("LD_LIBRARY_PATH", "").split(os.pathsep)
     if not (found := elf.first_in(folders, "libc10.so")):
         return []
     cause = f"LD_LIBRARY_PATH has another PyTorch's libraries, in {found.parent}. They are loaded in place of torch's."

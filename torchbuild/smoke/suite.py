@@ -93,7 +93,7 @@ def _with_working_pmi(target: Target, options: Options) -> tuple[Setup, list[Fin
 
 def _float16_of_mpi(target: Target, launched: Setup, options: Options) -> list[Finding]:
     """Asked without torch, whose ranks would hang in the MPI's abort. The add-on does not use the MPI's float16."""
-    has_own_backend = "mpi" in target.torch.backends and not target.torch.files.addon
+    has_own_backend = target.torch.has_own_mpi_backend
     if not (has_own_backend and options.includes("mpi") and target.mpi and target.built_against and launched.launcher):
         return []
     return world.dies_of_float16(launched, target.mpi, target.built_against)
@@ -167,7 +167,7 @@ def _about(target: Target, options: Options) -> list[Finding]:
         cause = "This torch was built with the quick profile: it is unoptimised, and unfit for training."
         findings.append(warning("quick-profile", cause, "for real work, build again with --profile lean or full"))
     # PyPI's wheels need only an old libstdc++.
-    if not options.image and (torch.files.marker or ("mpi" in torch.backends and not torch.files.addon)):
+    if not options.image and (torch.files.marker or torch.has_own_mpi_backend):
         library = Path(torch.files.folder, "lib/libtorch_cpu.so")
         findings += loader.after_other_packages(target.local.python, library, target.local.environments()[0])
     if options.layout.ranks == 1:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import socket
 import zlib
 from dataclasses import dataclass, field
@@ -53,6 +54,10 @@ def parse(text: str) -> dict[str, Any] | None:
     if "checksum" not in fields and "id" not in fields:
         return fields
     return fields if fields.pop("checksum", None) == _checksum(fields) else None
+
+
+def is_part_of_event(line: str) -> bool:
+    return MARK in line or bool(re.search(r'"id": "[0-9a-f]{16}"\}\s*$', line))
 
 
 def _checksum(fields: dict[str, Any]) -> int:
